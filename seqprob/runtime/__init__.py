@@ -1,0 +1,1 @@
+"""Threads, kernel compilation, memory, progress and files: nothing here knows about models."""
