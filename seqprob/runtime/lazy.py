@@ -16,7 +16,9 @@ def lazy_exports(
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         module = import_module(f"{package}.{homes[name]}")
-        value = module if homes[name] == name and hasattr(module, "__path__") else vars(module)[name]
+        value = (
+            module if homes[name] == name and hasattr(module, "__path__") else vars(module)[name]
+        )
         setattr(sys.modules[package], name, value)
         return value
 

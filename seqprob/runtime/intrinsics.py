@@ -1,0 +1,52 @@
+"""Machine operations that Numba does not offer. None checks bounds."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
+    """The address of `args[0][args[1]]`, as a pointer to `pointee`."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    index = context.cast(builder, args[1], signature.args[1], types.int64)
+    return builder.bitcast(builder.gep(array.data, [index]), pointee.as_pointer())
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])  # read, keep, data
+        return context.get_dummy_value()
+
+    return types.void(array, index), generate
+
+
+@intrinsic
+def load_eight(typing_context: Any, array: Any, index: Any) -> Any:
+    """The eight bytes from `array[index]` on, as one uint64."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, _INT64), align=1)
+
+    return types.uint64(array, index), generate
+
+
+@intrinsic
+def store_eight(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a uint64 over the eight bytes from `array[index]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(context, builder, signature, args, _INT64), align=1)
+        return context.get_dummy_value()
+
+    return types.void(array, index, types.uint64), generate
