@@ -1,0 +1,200 @@
+"""Sentences of ids, laid end to end. Models fit and score this form."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from seqprob.runtime import memory
+from seqprob.runtime.checks import check_number
+from seqprob.runtime.threads import weighted_ranges
+
+
+def offsets_of(lengths: Tensor) -> Tensor:
+    """`[N]` lengths to the `[N + 1]` offsets at which each item starts and the last ends."""
+    return torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+
+
+def repeat(values: Tensor, counts: Tensor) -> Tensor:
+    """`repeat_interleave`, which NumPy does several times faster on the CPU."""
+    if values.is_cpu:
+        return torch.from_numpy(values.numpy().repeat(counts.numpy()))
+    return values.repeat_interleave(counts)
+
+
+def ranges(starts: Tensor, lengths: Tensor) -> Tensor:
+    """`arange(start, start + length)` for each pair, concatenated."""
+    shifts = repeat(starts - (lengths.cumsum(0) - lengths), lengths)
+    return shifts.add_(torch.arange(len(shifts), device=starts.device))
+
+
+def held_out_mask(document_offsets: Tensor, fraction: float) -> Tensor:
+    """Mark about `fraction` of the sentences, in whole documents or long blocks, evenly spread.
+
+    Neighbouring sentences share words, so a shuffled split would flatter every model.
+    """
+    check_number("the held-out fraction", fraction, 0, 1)
+    sentences, period = int(document_offsets[-1]), round(1 / min(fraction, 1 - fraction))
+    sizes = document_offsets.diff().cpu()
+    if len(sizes) < 2 * period or sizes.max() > sentences / period:
+        blocks = min(sentences, period * max(2, min(10, sentences // (200 * period))))
+        sizes = (torch.arange(blocks + 1) * sentences // max(blocks, 1)).diff()
+    owed = (torch.arange(len(sizes) + 1, dtype=torch.float64) * fraction + 1e-9).floor()
+    held = owed.diff() > 0
+    if len(held) > 1 and not held.any():
+        held[-1] = True
+    return repeat(held, sizes).to(document_offsets.device)
+
+
+@dataclass(frozen=True)
+class Packed:
+    """B sentences with N tokens in all, and no `<s>` or `</s>`.
+
+    A sentence of n tokens has n + 1 *events*, the last being its end. Per-event values lie end to
+    end too, in a vector `[N + B]`.
+
+    Attributes:
+        ids: `[N]`, int32.
+        offsets: `[B + 1]`, int64. Sentence i is `ids[offsets[i]:offsets[i + 1]]`.
+        tags: `[N]`, int32 indices into `tag_names`, if the sentences are tagged.
+    """
+
+    ids: Tensor
+    offsets: Tensor
+    tags: Tensor | None = None
+    tag_names: tuple[str, ...] = ()
+
+    @classmethod
+    def from_padded(cls, ids: Tensor, lengths: Tensor) -> Self:
+        """From `ids[B, T]` and `lengths[B]`. The padding is never read."""
+        starts = torch.arange(len(ids), device=ids.device) * ids.shape[1]
+        return cls(ids.reshape(-1).index_select(0, ranges(starts, lengths)), offsets_of(lengths))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Packed"]) -> "Packed":
+        """Join parts whose ids, and tags if any, already mean the same."""
+        if len(parts) == 1:
+            return parts[0]
+        tags = [part.tags for part in parts if part.tags is not None]
+        return cls(
+            memory.concatenate([part.ids for part in parts]),
+            offsets_of(torch.cat([part.lengths for part in parts])),
+            torch.cat(tags) if tags else None,
+            parts[0].tag_names,
+        )
+
+    def __len__(self) -> int:
+        return self.offsets.shape[0] - 1
+
+    @property
+    def lengths(self) -> Tensor:
+        return self.offsets.diff()
+
+    @property
+    def event_count(self) -> int:
+        return self.ids.shape[0] + len(self)
+
+    @property
+    def event_offsets(self) -> Tensor:
+        """`[B + 1]`: where each sentence's events start."""
+        return self.offsets + torch.arange(len(self.offsets), device=self.offsets.device)
+
+    def to(self, device: torch.device) -> Self:
+        if self.ids.device == device:
+            return self
+        tags = None if self.tags is None else self.tags.to(device)
+        return replace(self, ids=self.ids.to(device), offsets=self.offsets.to(device), tags=tags)
+
+    def select(self, sentences: Tensor) -> Self:
+        """The sentences with these indices, in that order."""
+        starts = self.offsets[sentences]
+        lengths = self.offsets[sentences + 1] - starts
+        return self.take_tokens(ranges(starts, lengths), offsets_of(lengths))
+
+    def take_tokens(self, tokens: Tensor | slice, offsets: Tensor) -> Self:
+        """New sentences, given by `offsets`, made of the chosen tokens."""
+        tags = None if self.tags is None else self.tags[tokens]
+        return replace(self, ids=self.ids[tokens], offsets=offsets, tags=tags)
+
+    def pieces(self, events: int) -> Iterator[Self]:
+        """Consecutive runs of whole sentences, each with about this many events."""
+        for begin, end in weighted_ranges(self.event_offsets.cpu().numpy(), events):
+            offsets = self.offsets[begin : end + 1]
+            yield self.take_tokens(slice(int(offsets[0]), int(offsets[-1])), offsets - offsets[0])
+
+    def split(self, fraction: float) -> tuple[Self, Self]:
+        """(the rest, about `fraction` of the sentences in long blocks)."""
+        held = held_out_mask(self.offsets.new_tensor([0, len(self)]), fraction)
+        return self.select((~held).nonzero()[:, 0]), self.select(held.nonzero()[:, 0])
+
+    def length_batches(self, events: int, order: Tensor | None = None) -> list[Tensor]:
+        """Indices of sentences of like length, in batches that pad to at most `events` events.
+
+        A longer sentence is a batch of its own. `order[B]`, a permutation, breaks ties in length.
+        """
+        order = torch.arange(len(self), device=self.ids.device) if order is None else order
+        lengths, ranks = self.lengths[order].sort(descending=True, stable=True)
+        order, widths = order[ranks], lengths.cpu().numpy() + 1
+        batches, begin = [], 0
+        while begin < len(order):
+            size = max(1, events // int(widths[begin]))
+            batches.append(order[begin : begin + size])
+            begin += size
+        return batches
+
+    def padded(self, fill: int) -> Tensor:
+        """`[B, T]` int64 ids, with `fill` past each sentence's length."""
+        return _pad(self.ids.long(), self.lengths, None, fill)
+
+    def pad_events(self, values: Tensor, width: int | None = None) -> Tensor:
+        """Per-event values `[N + B]` as `[B, width]`, with zeros past each sentence's end."""
+        return _pad(values, self.lengths + 1, width, 0)
+
+    def unpad_events(self, values: Tensor) -> Tensor:
+        """The inverse of `pad_events`."""
+        starts = torch.arange(len(self), device=values.device) * values.shape[1]
+        return values.reshape(-1)[ranges(starts, self.lengths + 1)]
+
+    def sum_events(self, values: Tensor) -> Tensor:
+        """Each sentence's total `[B]` of per-event values, in float64 and without gradients."""
+        if values.is_cpu:
+            starts = self.offsets.numpy()[:-1] + np.arange(len(self))
+            return torch.from_numpy(np.add.reduceat(values.numpy(), starts, dtype=np.float64))
+        return torch.segment_reduce(values.double(), "sum", offsets=self.event_offsets)
+
+    def events(self, eos_id: int) -> Tensor:
+        """`[N + B]`: the id that each event predicts."""
+        return self._with_markers([], eos_id)
+
+    def stream(self, bos_id: int, eos_id: int) -> Tensor:
+        """`[N + 2B]`: the ids, with `<s>` and `</s>` around each sentence."""
+        return self._with_markers([bos_id], eos_id)
+
+    def event_counts(self, size: int, eos_id: int) -> Tensor:
+        """`[size]`: how often each id is predicted, the sentence ends included."""
+        counts = torch.bincount(self.ids, minlength=size)
+        counts[eos_id] += len(self)
+        return counts
+
+    def _with_markers(self, opening: list[int], eos_id: int) -> Tensor:
+        device, extra = self.ids.device, len(opening) + 1
+        bounds = self.offsets + extra * torch.arange(len(self.offsets), device=device)
+        out = memory.empty(len(self.ids) + extra * len(self), torch.int32, device)
+        is_word = torch.ones(len(out), dtype=torch.bool, device=device)
+        for places, marker in zip((bounds[1:] - 1, bounds[:-1]), (eos_id, *opening), strict=False):
+            out[places], is_word[places] = marker, False
+        if out.is_cpu:
+            out.numpy()[is_word.numpy()] = self.ids.numpy()
+            return out
+        return out.masked_scatter_(is_word, self.ids)
+
+
+def _pad(values: Tensor, lengths: Tensor, width: int | None, fill: int) -> Tensor:
+    if width is None:
+        width = int(lengths.max()) if len(lengths) else 0
+    starts = torch.arange(len(lengths), device=lengths.device) * width
+    out = memory.empty(len(lengths) * width, values.dtype, values.device).fill_(fill)
+    return out.scatter_(0, ranges(starts, lengths), values).view(len(lengths), width)

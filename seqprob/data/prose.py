@@ -1,0 +1,49 @@
+"""Cutting raw prose into sentences and words, by Unicode properties rather than by language."""
+
+import regex
+
+# These scripts put no spaces between words, so each written character is a token.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}_\u00ad\u200c\u200d]--[{_UNSPACED}]]"
+_TITLE = "Mrs|Mr|Ms|Dr|Prof|St|Sr|Jr|Mt|Gen|Sen|Rep|Gov|Rev|Capt|Col|Lt|Sgt|vs|cf|Fig|Vol|pp"
+_TOKEN = regex.compile(
+    rf"""
+      [a-zA-Z]++(?=[ ])                                      # the common case, quickly
+    | <(?i:unk|/?s)>
+    | (?:{_TITLE})\. | (?:\p{{L}}\p{{M}}*\.){{2,}}+(?!{_LETTER})   # Dr.  e.g.
+    | {_LETTER}++(?:(?:['’-]|(?<=\d)[.,:](?=\d)){_LETTER}++)*+     # don't  3.14
+    | \.{{2,}} | -{{2,}}
+    | \n
+    | (?![\s\u200b\ufeff])\X
+    """,
+    regex.VERBOSE | regex.V1,
+)
+_CLOSERS = r"""[\p{Pe}\p{Pf}\p{Pi}"']*+"""
+_SENTENCE_END = regex.compile(
+    rf"""
+    [\p{{Sentence_Terminal}}…]
+    (?: (?<=[。！？｡]) [。！？｡]*+ [\p{{Pe}}\p{{Pf}}]*+
+      | (?<!\b(?:{_TITLE}|(?!I)\p{{Lu}}\p{{M}}*|\p{{L}}\.\p{{L}})\.)  # no title or initial
+        {_CLOSERS} (?:[^\S\n]»)? (?=[^\S\n]++[^\p{{Ll}}»])
+    )
+    """,
+    regex.VERBOSE | regex.V1,
+)
+_PARAGRAPH_BREAK = regex.compile(r"\n\s*\n")
+
+
+def cut_words(lines: str) -> str:
+    """The same lines, with spaces between their tokens."""
+    return " ".join(_TOKEN.findall(lines))
+
+
+def cut_sentences(text: str) -> str:
+    """One sentence a line. Blank lines part paragraphs, and other line breaks are spaces."""
+    paragraphs = (paragraph.replace("\n", " ") for paragraph in _PARAGRAPH_BREAK.split(text))
+    return _SENTENCE_END.sub("\\g<0>\n", "\n".join(paragraphs)) + "\n"
+
+
+def last_paragraph_start(text: str) -> int:
+    """Where the paragraph begins that more text could still continue."""
+    found = regex.search(r"(?r)\n[^\S\n]*\n", text)
+    return found.end() if found else 0

@@ -1,0 +1,32 @@
+"""Hugging Face tokenizers, held as their JSON definition so that a model file can carry one."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+
+def definition_of(tokenizer: Any) -> str | None:
+    """The JSON of a `tokenizers` or fast `transformers` tokenizer; None for anything else."""
+    backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
+    return backend.to_str() if hasattr(backend, "to_str") else None
+
+
+@lru_cache(maxsize=8)
+def encoder(definition: str) -> Any:
+    """An object with `encode_batch`, `get_vocab` and `id_to_token` that never pads or cuts."""
+    try:
+        import tokenizers
+    except ImportError:
+        raise ValueError("a subword tokenizer needs the package `tokenizers`") from None
+    try:
+        settings = json.loads(definition) | {"padding": None, "truncation": None}
+        tokenizer = tokenizers.Tokenizer.from_str(json.dumps(settings))
+    except Exception as error:  # the library raises bare Exception
+        raise ValueError(f"not a Hugging Face tokenizer definition: {error}") from error
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from version 1
+
+
+def split(definition: str, sentences: list[str]) -> list[list[int]]:
+    """Each sentence's ids, with no special tokens added."""
+    encodings = encoder(definition).encode_batch(sentences, add_special_tokens=False)
+    return [encoding.ids for encoding in encodings]

@@ -1,0 +1,267 @@
+"""The words that a model knows, and their ids."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from seqprob.data import subwords
+from seqprob.data.corpus import Corpus, number_distinct
+from seqprob.data.encoding import BOS, EOS, UNK, as_list, encode_sentences
+from seqprob.data.packed import Packed
+from seqprob.data.sources import CorpusSource, Sentences, as_corpus, text_blocks
+from seqprob.data.tokenizer import Tokenizer, TokenizerSource, split_fields
+from seqprob.runtime import memory
+from seqprob.runtime.checks import check_integer
+from seqprob.runtime.files import PathLike, display_name, inner_extension
+from seqprob.runtime.threads import even_ranges, parallel_map, thread_count
+
+VocabularySource = Any
+"""A `Vocabulary`, a word list or its path, a word-to-id mapping, or a Hugging Face tokenizer."""
+
+# How outside tokenizers spell the three special tokens.
+_SPELLINGS = {
+    UNK: (UNK, "<UNK>", "[UNK]"),
+    BOS: (BOS, "[CLS]", "<bos>", "<|begin_of_text|>"),
+    EOS: (EOS, "[SEP]", "<eos>", "<|endoftext|>", "<|end_of_text|>"),
+}
+_MAX_SIZE = 2**28
+
+
+class Vocabulary:
+    """Words numbered by their place in a list, and the tokenizer that finds them in text.
+
+    `vocabulary[word]` is an id, that of `<unk>` for an unknown word; `vocabulary.words[id]` is a
+    word. The special tokens have no fixed ids: read `unk_id`, `bos_id` and `eos_id`.
+
+    Args:
+        words: Distinct words. Whichever special tokens they lack are added at the end.
+        tokenizer: See `Tokenizer`.
+        unk: The word that stands for `<unk>`.
+        bos: The word that stands for `<s>`.
+        eos: The word that stands for `</s>`.
+    """
+
+    def __init__(
+        self,
+        words: Iterable[str],
+        tokenizer: TokenizerSource = None,
+        *,
+        unk: str = UNK,
+        bos: str = BOS,
+        eos: str = EOS,
+    ) -> None:
+        self.words = list(words)
+        self.tokenizer = Tokenizer.of(tokenizer)
+        if len({unk, bos, eos}) < 3:
+            raise ValueError("unk, bos and eos must be three different words")
+        if not all(issubclass(kind, str) for kind in set(map(type, self.words))):
+            raise ValueError("a vocabulary's words must be strings")
+        self.words += [special for special in (unk, bos, eos) if special not in self.words]
+        self.unk_id, self.bos_id, self.eos_id = map(self.words.index, (unk, bos, eos))
+        self._ids = dict(zip(self.words, range(len(self.words)), strict=True))
+        if len(self._ids) < len(self.words):
+            twice = next(word for i, word in enumerate(self.words) if self._ids[word] != i)
+            raise ValueError(f"the vocabulary lists {twice!r} twice")
+
+    @classmethod
+    def fit(
+        cls,
+        corpus: CorpusSource,
+        tokenizer: TokenizerSource = None,
+        *,
+        min_count: int = 1,
+        max_size: int | None = None,
+    ) -> Self:
+        """A corpus's words, the most frequent first. Ids and subwords keep their own numbers.
+
+        Args:
+            corpus: The text.
+            tokenizer: By default, that of a `Corpus`, or else white space.
+            min_count: Leave out words seen fewer times than this.
+            max_size: Keep at most this many words, beside the three special tokens.
+        """
+        check_integer("min_count", min_count, 1)
+        if max_size is not None:
+            check_integer("max_size", max_size, 0)
+        tokenizer = Tokenizer.of(tokenizer or getattr(corpus, "tokenizer", None))
+        corpus = as_corpus(corpus, tokenizer)
+        if (tokenizer.definition or corpus.holds_ids) and (min_count > 1 or max_size is not None):
+            raise ValueError("a vocabulary of outside ids cannot be cut by count or size")
+        if tokenizer.definition:
+            return cls.of(tokenizer)
+        if corpus.holds_ids:
+            size = max(map(int, corpus.words)) + 1
+            check_integer("the largest id", size - 1, 0, _MAX_SIZE)
+            return cls(map(str, range(size)), tokenizer)
+        words, counts = tokenizer.normalize(corpus.words), corpus.word_counts()
+        if words is not corpus.words:
+            merged, words = number_distinct(words)
+            counts = counts.new_zeros(len(words)).index_add_(0, merged, counts)
+        counts[[words.index(special) for special in _SPELLINGS if special in words]] = 0
+        counts, order = counts.sort(descending=True, stable=True)
+        kept = order[counts >= min_count][:max_size].tolist()
+        return cls([*_SPELLINGS, *map(words.__getitem__, kept)], tokenizer)
+
+    @classmethod
+    def read(
+        cls, path: PathLike, tokenizer: TokenizerSource = None, encoding: str = "utf-8"
+    ) -> Self:
+        """A fixed word list, one word a line."""
+        lines = list(map(split_fields, "".join(text_blocks(path, encoding)).split("\n")))
+        for number, fields in enumerate(lines, 1):
+            if len(fields) > 1:
+                raise ValueError(f"{display_name(path)}, line {number}: expected one word a line")
+        if not any(lines):
+            raise ValueError(f"{display_name(path)} is empty: it holds no words")
+        return cls.of([fields[0] for fields in lines if fields], tokenizer)
+
+    @classmethod
+    def of(cls, source: VocabularySource, tokenizer: TokenizerSource = None) -> Self:
+        """The vocabulary that a `vocabulary=` argument stands for."""
+        if isinstance(source, cls):
+            if tokenizer is None or Tokenizer.of(tokenizer) == source.tokenizer:
+                return source
+            return cls.from_dict(source.to_dict() | {"tokenizer": asdict(Tokenizer.of(tokenizer))})
+        is_path = isinstance(source, str | os.PathLike)
+        if is_path and inner_extension(source) != ".json":
+            return cls.read(source, tokenizer)
+        if isinstance(source, Mapping):
+            return cls._adopt(source, Tokenizer.of(tokenizer or Tokenizer(nfc=False)), source)
+        if is_path or isinstance(source, Tokenizer) or subwords.definition_of(source):
+            outside = Tokenizer.of(source)
+            ids = subwords.encoder(outside.definition).get_vocab()
+            return cls._adopt(ids, outside, source)
+        if not isinstance(source, Iterable):
+            raise ValueError(f"cannot make a vocabulary of {type(source).__name__}")
+        tokenizer = Tokenizer.of(tokenizer)
+        words = sorted(source) if isinstance(source, set | frozenset) else list(source)
+        return cls(dict.fromkeys(tokenizer.normalize(list(map(str, words)))), tokenizer)
+
+    @classmethod
+    def _adopt(cls, ids: Mapping[str, int], tokenizer: Tokenizer, owner: object) -> Self:
+        """Keep outside ids as they are, with the owner's own special tokens where it has them."""
+        for word, id_ in ids.items():
+            check_integer(f"the id of {word!r}", id_, 0, _MAX_SIZE)
+        by_id = {id_: word for word, id_ in ids.items()}
+        if len(by_id) < len(ids):
+            raise ValueError("two words of the vocabulary have the same id")
+        specials: dict[str, str] = {}
+        # GPT-2 has one token for all three roles. It ends sentences, and the other two are added.
+        for role, standard in (("eos", EOS), ("bos", BOS), ("unk", UNK)):
+            names = (getattr(owner, f"{role}_token", None), *_SPELLINGS[standard])
+            free = [str(name) for name in names if name in ids and name not in specials.values()]
+            specials[role] = free[0] if free else standard
+        words = [by_id.get(id_, f"<unused-id-{id_}>") for id_ in range(max(by_id, default=-1) + 1)]
+        return cls(words, tokenizer, **specials)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data from which `from_dict` makes an equal vocabulary."""
+        ids = {"unk": self.unk_id, "bos": self.bos_id, "eos": self.eos_id}
+        specials = {role: self.words[id_] for role, id_ in ids.items()}
+        return {"words": self.words, "tokenizer": asdict(self.tokenizer), **specials}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**{**data, "tokenizer": Tokenizer(**data["tokenizer"])})
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
+    def __contains__(self, word: object) -> bool:
+        return isinstance(word, str) and self.tokenizer.normalize([word])[0] in self._ids
+
+    def __getitem__(self, word: str) -> int:
+        if not isinstance(word, str):
+            raise ValueError(f"a vocabulary is indexed by word; for an id, use .words[{word!r}]")
+        return self._special_ids.get(
+            word, self._ids.get(self.tokenizer.normalize([word])[0], self.unk_id)
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash((len(self), self.tokenizer))
+
+    def __repr__(self) -> str:
+        return f"Vocabulary({len(self):,} words, {self.tokenizer})"
+
+    @cached_property
+    def _special_ids(self) -> dict[str, int]:
+        return {UNK: self.unk_id, BOS: self.bos_id, EOS: self.eos_id}
+
+    def encode(self, sentences: Sentences) -> Packed:
+        """Ids for each sentence, blank ones too. Inside one, `<s>` and `</s>` are unknown words."""
+        if isinstance(sentences, Corpus):
+            return self._renumber(sentences)
+        items = as_list(sentences)
+        if len(items) == 1 and isinstance(items[0], str) and len(items[0]) < 4096:
+            # One short sentence: the fixed cost of a Corpus would be most of the call.
+            ids = self._look_up(self.tokenizer.split(items[0]))
+            if self.bos_id not in ids and self.eos_id not in ids:
+                flat, offsets = np.array(ids, np.int32), np.array([0, len(ids)], np.int64)
+                return Packed(torch.from_numpy(flat), torch.from_numpy(offsets))
+        if len(items) < 4096 or not isinstance(items[0], str):
+            return self._renumber(encode_sentences(items, self.tokenizer))
+        parts = parallel_map(
+            lambda span: self._renumber(encode_sentences(items[slice(*span)], self.tokenizer)),
+            even_ranges(len(items), min(-(-len(items) // thread_count()), 1 << 17)),
+        )
+        return Packed.concatenate(parts)
+
+    def encode_corpus(self, corpus: CorpusSource | Packed) -> Packed:
+        """`encode` for a corpus: a string is a path, and blank sentences are left out."""
+        if not isinstance(corpus, Packed):
+            return self._renumber(as_corpus(corpus, self.tokenizer))
+        if not len(corpus):
+            raise ValueError("the corpus is empty: it holds no words")
+        self.check_ids(corpus.ids)
+        return corpus
+
+    def check_ids(self, ids: Tensor) -> None:
+        """Raise `ValueError` if an id is not this vocabulary's. Kernels do not check."""
+        if ids.numel():
+            for id_ in ids.aminmax():
+                check_integer("an id", int(id_), 0, len(self) - 1)
+
+    def _look_up(self, words: list[str]) -> list[int]:
+        return list(map(self._ids.get, self.tokenizer.normalize(words), repeat(self.unk_id)))
+
+    def _renumber(self, corpus: Corpus) -> Packed:
+        if corpus.tokenizer and not corpus.tokenizer.cuts_like(self.tokenizer):
+            raise ValueError(
+                f"the corpus was cut by a {corpus.tokenizer.kind} tokenizer and the vocabulary has "
+                f"another ({self.tokenizer.kind}); read it with tokenizer=vocabulary.tokenizer"
+            )
+        found: Sequence[int]
+        if corpus.holds_ids:
+            found = list(map(int, corpus.words))
+            check_integer("an id", max(found, default=0), 0, len(self) - 1)
+        else:
+            found = self._look_up(corpus.words)
+        ids = np.array(found, np.int32)
+        ids[(ids == self.bos_id) | (ids == self.eos_id)] = self.unk_id
+        return replace(corpus.packed, ids=memory.gather(torch.from_numpy(ids), corpus.ids))
+
+
+def encode_training_text(
+    train: CorpusSource | Packed, vocabulary: Vocabulary | None, tokenizer: Tokenizer | None
+) -> tuple[Vocabulary, Packed]:
+    """The given vocabulary or else the text's own, and the text in its ids."""
+    if vocabulary is None:
+        if isinstance(train, Packed):
+            raise ValueError("to fit on encoded sentences, give the vocabulary that encoded them")
+        tokenizer = tokenizer or (train.tokenizer if isinstance(train, Corpus) else None)
+        train = as_corpus(train, Tokenizer.of(tokenizer))
+        vocabulary = Vocabulary.fit(train, tokenizer)
+    return vocabulary, vocabulary.encode_corpus(train)
