@@ -1,0 +1,248 @@
+"""The contract that every language model fulfils."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import wraps
+from itertools import chain, pairwise
+from typing import Concatenate, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from seqprob.contracts.token_scores import TokenScores
+from seqprob.data import EOS, Corpus, Packed, Sentences, Vocabulary
+from seqprob.data.packed import ranges
+from seqprob.runtime.checks import check_integer
+
+State = tuple[Tensor, ...]
+"""What a model remembers of B hypotheses: tensors whose first dimension is B."""
+
+_BATCH_EVENTS = 1 << 12
+_PIECE_EVENTS = 1 << 22
+
+Model = TypeVar("Model", bound=nn.Module)
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def inference(
+    method: Callable[Concatenate[Model, Arguments], Result],
+) -> Callable[Concatenate[Model, Arguments], Result]:
+    """Run a function of a model without gradients or dropout, and leave its mode as it was."""
+
+    @wraps(method)
+    def wrapper(model: Model, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        training = [module for module in model.modules() if module.training]
+        for module in training:
+            module.training = False
+        try:
+            with torch.no_grad():
+                return method(model, *args, **kwargs)
+        finally:
+            for module in training:
+                module.training = True
+
+    return wrapper
+
+
+class LanguageModel(nn.Module, ABC):
+    """A distribution over sentences, in natural logs.
+
+    A sentence of n tokens has n + 1 events: `</s>` is predicted, and `<s>` never is.
+
+    A subclass gives `vocabulary`, `start`, `step` and `predict`, and inherits the rest. For speed
+    it overrides `event_log_probs`, and a sparse model may override `sample_next` and `top_k`.
+    """
+
+    vocabulary: Vocabulary
+
+    @property
+    def normalized(self) -> bool:
+        """Whether the scores are probabilities that sum to 1, as a perplexity requires."""
+        return True
+
+    @property
+    def device(self) -> torch.device:
+        tensor = next(chain(self.buffers(), self.parameters()), None)
+        return torch.device("cpu") if tensor is None else tensor.device
+
+    # The incremental side: batched, and on the device.
+
+    @abstractmethod
+    def start(self, batch_size: int, bos: bool = True) -> State:
+        """B hypotheses at the start of a sentence or, without `bos`, with no context at all."""
+
+    @abstractmethod
+    def step(self, state: State, ids: Tensor) -> State:
+        """A new state after `ids[B]`, which are valid int64 ids. Callers use `advance`."""
+
+    @abstractmethod
+    def predict(self, state: State) -> Tensor:
+        """`[B, V]`: log P(next word | hypothesis)."""
+
+    def advance(self, state: State, ids: Tensor, mask: Tensor | None = None) -> State:
+        """The state after `ids[B]`. Where `mask[B]` is False, a row stands still whatever its id.
+
+        Off the CPU, where a check would wait for the device, an id out of range is `<unk>`.
+        """
+        size, device = len(state[0]), state[0].device
+        ids = _integers("ids", ids, 1, device).long()
+        mask = None if mask is None else torch.as_tensor(mask, dtype=torch.bool, device=device)
+        if ids.shape != (size,) or (mask is not None and mask.shape != (size,)):
+            raise ValueError(f"ids and mask must have the shape [{size}], as the state has")
+        if ids.is_cpu:
+            self.vocabulary.check_ids(ids if mask is None else ids[mask])
+        known = (ids >= 0) & (ids < len(self.vocabulary))
+        moved = self.step(state, ids.where(known, self.vocabulary.unk_id))
+        if mask is None:
+            return moved
+        return tuple(
+            new.where(mask.view(-1, *[1] * (new.ndim - 1)), old)
+            for new, old in zip(moved, state, strict=True)
+        )
+
+    def reorder(self, state: State, indices: Tensor) -> State:
+        """The hypotheses `indices[B']`, which may repeat or leave out rows."""
+        indices = _integers("indices", indices, 1, state[0].device)
+        if indices.is_cpu and len(indices):
+            for index in indices.aminmax():
+                check_integer("an index", int(index), 0, len(state[0]) - 1)
+        return tuple(part.index_select(0, indices) for part in state)
+
+    def sample_next(self, state: State, generator: torch.Generator | None = None) -> Tensor:
+        """`[B]`: a next word for each hypothesis, drawn from the model's distribution."""
+        return torch.multinomial(self.predict(state).softmax(-1), 1, generator=generator)[:, 0]
+
+    def top_k(self, state: State, k: int) -> tuple[Tensor, Tensor]:
+        """The log-probabilities and ids, each `[B, k]`, of the likeliest next words."""
+        check_integer("k", k, 1, len(self.vocabulary))
+        log_probs, ids = self.predict(state).topk(k)
+        return log_probs, ids
+
+    # Whole sentences, as ids. These keep gradients.
+
+    def event_log_probs(self, sentences: Packed, bos: bool = True) -> Tensor:
+        """`[N + B]`: the log-probability of every event of valid sentences on this device."""
+
+        def step_through(batch: Packed) -> Tensor:
+            targets = batch.pad_events(batch.events(self.vocabulary.eos_id).long())
+            columns = [
+                self.predict(state).gather(1, ids[:, None])
+                for state, ids in zip(self._states(batch, bos), targets.T, strict=True)
+            ]
+            return batch.unpad_events(torch.cat(columns, 1))
+
+        return self.in_length_batches(sentences, step_through, _BATCH_EVENTS)
+
+    def event_orders(self, sentences: Packed, bos: bool = True) -> Tensor | None:
+        """`[N + B]`: the length of the n-gram that matched each event, if the model has n-grams."""
+        return None
+
+    @staticmethod
+    def in_length_batches(
+        sentences: Packed, per_event: Callable[[Packed], Tensor], events: int
+    ) -> Tensor:
+        """`per_event(sentences)`, computed on batches that pad to at most `events` events."""
+        if not (batches := sentences.length_batches(events)):
+            return torch.zeros(0, device=sentences.ids.device)
+        values = torch.cat([per_event(sentences.select(batch)) for batch in batches])
+        order = torch.cat(batches)
+        places = ranges(sentences.event_offsets[order], sentences.lengths[order] + 1)
+        return torch.empty_like(values).scatter(0, places, values)
+
+    def log_probs(self, ids: Tensor, lengths: Tensor | None = None, bos: bool = True) -> Tensor:
+        """`[B, T + 1]`: each token's log-probability, then that of the end, then zeros.
+
+        Args:
+            ids: `[B, T]`, without `<s>` or `</s>`. Past a row's length it may hold anything.
+            lengths: `[B]`; T for every row by default.
+            bos: Whether each row starts a sentence.
+        """
+        ids = _integers("ids", ids, 2, self.device)
+        size, width = ids.shape
+        lengths = ids.new_full((size,), width) if lengths is None else lengths
+        lengths = _integers("lengths", lengths, 1, ids.device).long()
+        if lengths.shape != (size,) or bool(((lengths < 0) | (lengths > width)).any()):
+            raise ValueError(f"lengths must be {size} values from 0 to {width}, to fit the ids")
+        sentences = Packed.from_padded(ids, lengths)
+        self.vocabulary.check_ids(sentences.ids)
+        sentences = replace(sentences, ids=sentences.ids.int())
+        return sentences.pad_events(self.event_log_probs(sentences, bos), width + 1)
+
+    def forward(self, ids: Tensor, lengths: Tensor | None = None, bos: bool = True) -> Tensor:
+        """The same as `log_probs`."""
+        return self.log_probs(ids, lengths, bos)
+
+    # Whole sentences, as text. These use no gradients and no dropout.
+
+    @inference
+    def score(self, sentences: Sentences, bos: bool = True, eos: bool = True) -> Tensor:
+        """`[B]`, float64: each sentence's log-probability.
+
+        Args:
+            sentences: Strings or token lists. A bare string is one sentence.
+            bos: Whether each starts a sentence.
+            eos: Whether to add the log-probability that it ends there.
+        """
+        packed = self.vocabulary.encode(sentences).to(self.device)
+        values = self._score_events(packed, bos)
+        if not eos:
+            values = values.index_fill(0, packed.event_offsets[1:] - 1, 0)
+        return packed.sum_events(values)
+
+    @inference
+    def score_tokens(
+        self, sentences: Sentences, bos: bool = True, eos: bool = True
+    ) -> list[TokenScores]:
+        """`score`, token by token."""
+        if not isinstance(sentences, Corpus):
+            sentences = Corpus.from_sentences(sentences, self.vocabulary.tokenizer)
+        packed = self.vocabulary.encode(sentences).to(self.device)
+        log_probs, orders = self._score_events(packed, bos).cpu(), self.event_orders(packed, bos)
+        orders = None if orders is None else orders.cpu()
+        unknown = packed.events(self.vocabulary.eos_id).cpu() == self.vocabulary.unk_id
+        spellings = [*sentences.words, EOS]
+        tokens = list(map(spellings.__getitem__, sentences.packed.events(-1).tolist()))
+        spans = [slice(a, b - (not eos)) for a, b in pairwise(packed.event_offsets.tolist())]
+        return [
+            TokenScores(tokens[s], log_probs[s], unknown[s], None if orders is None else orders[s])
+            for s in spans
+        ]
+
+    @inference
+    def state_after(self, prompts: Sentences, bos: bool = True) -> State:
+        """One hypothesis for each prompt."""
+        state: State = ()
+        for state in self._states(self.vocabulary.encode(prompts).to(self.device), bos):  # noqa: B007
+            pass
+        return state
+
+    @inference
+    def next_log_probs(self, prompts: Sentences, bos: bool = True) -> Tensor:
+        """`[B, V]`: log P(next word | prompt)."""
+        return self.predict(self.state_after(prompts, bos))
+
+    def _states(self, sentences: Packed, bos: bool) -> Iterator[State]:
+        """The state before the first token and after each. A finished row stands still."""
+        state = self.start(len(sentences), bos)
+        yield state
+        for ids in sentences.padded(-1).T:
+            state = self.advance(state, ids, ids >= 0)
+            yield state
+
+    def _score_events(self, sentences: Packed, bos: bool) -> Tensor:
+        if sentences.event_count <= _PIECE_EVENTS:
+            return self.event_log_probs(sentences, bos)
+        return torch.cat([self.event_log_probs(p, bos) for p in sentences.pieces(_PIECE_EVENTS)])
+
+
+def _integers(name: str, values: Tensor | Sequence[int], ndim: int, device: torch.device) -> Tensor:
+    tensor = torch.as_tensor(values, device=device)
+    inexact = tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool
+    if tensor.ndim != ndim or (inexact and tensor.numel()):
+        raise ValueError(
+            f"{name} must be integers in {ndim} dimension{'s' * (ndim > 1)}, "
+            f"not {tensor.dtype} of shape {list(tensor.shape)}"
+        )
+    return tensor if tensor.dtype == torch.int32 else tensor.long()

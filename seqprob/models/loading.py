@@ -1,0 +1,70 @@
+"""Opening a saved model of any kind."""
+
+from contextlib import closing
+from importlib import import_module
+
+import torch
+
+from seqprob.data import TokenizerSource, VocabularySource
+from seqprob.models import model_file
+from seqprob.models.base import BaseLM
+from seqprob.runtime.devices import resolve_device
+from seqprob.runtime.files import PathLike, read_bytes
+
+# Each family is imported only when a file asks for it.
+_FAMILIES = {"NGramLM": "ngram", "HMM": "hmm", "ClassLM": "classes", "NeuralLM": "neural"}
+
+
+def load(
+    path: PathLike,
+    device: str | torch.device = "cpu",
+    *,
+    vocabulary: VocabularySource = None,
+    tokenizer: TokenizerSource = None,
+    encoding: str = "utf-8",
+) -> BaseLM:
+    """Open a seqprob model, memory-mapped, or read an ARPA file. No code in the file is run.
+
+    Args:
+        path: The file. ARPA may be compressed.
+        device: Where to put the model.
+        vocabulary: For ARPA only: the ids that its words are to have.
+        tokenizer: For ARPA only: how to cut text; by default on white space, without NFC.
+        encoding: For ARPA only.
+    """
+    device = resolve_device(device)
+    if path == "-":
+        raise ValueError("a model must be a file, not standard input")
+    with closing(read_bytes(path, 64)) as blocks:
+        start = next(blocks, b"")
+    if not start:
+        raise ValueError(f"{path} is empty")
+    if start.startswith(b"mmap lm "):
+        raise ValueError(
+            f"{path} is a KenLM binary, which only KenLM can read; "
+            "load the ARPA file that it was built from"
+        )
+    if start[4:9] != b"\0\0\0\0{":
+        from seqprob.models.ngram import NGramLM
+
+        return NGramLM.from_arpa(path, vocabulary, tokenizer, encoding).to(device)
+    if vocabulary is not None or tokenizer is not None:
+        raise ValueError(f"{path} has its own vocabulary and tokenizer; only ARPA takes others")
+    return _load_model_file(path).to(device)
+
+
+def _load_model_file(path: PathLike) -> BaseLM:
+    kind, tensors = model_file.read(path)
+    if kind in _FAMILIES:
+        import_module(f"seqprob.models.{_FAMILIES[kind]}")
+    if kind not in BaseLM.registry:
+        raise ValueError(
+            f"{path} holds a model of the kind {kind!r}; import the code that defines it first"
+        )
+    try:
+        model = BaseLM.registry[kind]()
+        model.load_state_dict(tensors, assign=True)
+        model.vocabulary  # noqa: B018 (a file with no fitted model raises here)
+    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
+        raise ValueError(f"{path} is damaged: {' '.join(str(error).split())}") from error
+    return model.eval()
