@@ -1,0 +1,46 @@
+"""Which back end runs an operation, and on how many sequences at once."""
+
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .problem import Chains
+
+
+@cache
+def backend_for(device_type: str) -> ModuleType:
+    """Apple's GPUs have no float64, which charts need, so the CPU kernels serve them."""
+    if device_type in ("cpu", "mps"):
+        return import_module(".cpu.backend", __package__)
+    has_kernels = device_type == "cuda" and find_spec("triton") is not None
+    return import_module(".cuda.backend" if has_kernels else ".reference", __package__)
+
+
+def run(operation: str, chains: Chains, *arguments: Any) -> tuple[Tensor, ...]:
+    """A back end's results, in two halves if the device has no room for the whole batch.
+
+    Tensors among `arguments` have a row for each sequence.
+    """
+    function = getattr(backend_for(chains.emissions.device.type), operation)
+    try:
+        results = function(chains, *arguments)
+        return results if isinstance(results, tuple) else (results,)
+    except torch.OutOfMemoryError:
+        if len(chains.lengths) == 1:
+            raise
+    middle = len(chains.lengths) // 2
+    first, second = (
+        run(
+            operation, chains.rows(rows), *[a[rows] if torch.is_tensor(a) else a for a in arguments]
+        )
+        for rows in (slice(middle), slice(middle, None))
+    )
+    joined = [torch.cat(pair) for pair in zip(first, second, strict=True)]
+    if operation == "expected_counts" and len(chains.transitions) == 1:
+        joined[2] = first[2] + second[2]
+    return tuple(joined)
