@@ -1,0 +1,68 @@
+"""The default LSTM on PTB, beside a plain PyTorch loop with the same model and batches."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+import seqprob as sp
+from seqprob.data import Packed
+from seqprob.training import LengthBatches
+
+from .harness import Row, Setup, seconds
+
+_WIDTH, _BATCH_TOKENS = 256, 768
+_UNIT = "us a token"
+
+
+class PlainLSTM(nn.Module):
+    def __init__(self, vocabulary: sp.Vocabulary) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(len(vocabulary), _WIDTH)
+        nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
+        self.lstm = nn.LSTM(_WIDTH, _WIDTH, batch_first=True)
+        self.dropout = nn.Dropout(0.25)
+        self.output = nn.Linear(_WIDTH, len(vocabulary))
+        self.output.weight = self.embedding.weight
+        self.bos_id, self.eos_id = vocabulary.bos_id, vocabulary.eos_id
+
+    def forward(self, batch: Packed) -> Tensor:
+        inputs = F.pad(batch.padded(0), (1, 0), value=self.bos_id)
+        targets = Packed(batch.events(self.eos_id), batch.event_offsets).padded(-100)
+        features, _ = self.lstm(self.dropout(self.embedding(inputs)))
+        return F.cross_entropy(self.output(self.dropout(features)).flatten(0, 1), targets.flatten())
+
+
+def rows(setup: Setup) -> Iterator[Row]:
+    vocabulary = sp.Vocabulary.fit(setup.corpus("ptb", "train"))
+    whole = vocabulary.encode_corpus(setup.corpus("ptb", "train")).to(setup.device)
+    # Whole batches, so that there is as little padding as in a full epoch.
+    text = whole.select(torch.cat(whole.length_batches(_BATCH_TOKENS)[25::50]))
+    one_sentence = whole.select(torch.tensor([0], device=setup.device))
+    plain = PlainLSTM(vocabulary).to(setup.device)
+    optimizer = torch.optim.AdamW(plain.parameters(), 0.006, weight_decay=0.1)
+
+    def train_plain() -> None:
+        for batch in LengthBatches(text, _BATCH_TOKENS, shuffle=True):
+            optimizer.zero_grad()
+            plain(batch).backward()
+            nn.utils.clip_grad_norm_(plain.parameters(), 1.0)
+            optimizer.step()
+
+    @torch.no_grad()
+    def score_plain() -> float:
+        return sum(float(plain(batch)) for batch in LengthBatches(text, _BATCH_TOKENS))
+
+    scale = 1e6 / text.event_count
+    theirs = seconds(train_plain) * scale
+    for job, size in (("default", sp.NeuralLM().candidates), ("full softmax", len(vocabulary))):
+        model = sp.NeuralLM(
+            epochs=1, batch_tokens=_BATCH_TOKENS, candidates=size, vocabulary=vocabulary
+        )
+        ours = seconds(partial(model.to(setup.device).fit, text, one_sentence)) * scale
+        yield Row(f"LSTM training, PTB, {job}", ours, "plain PyTorch", theirs, _UNIT)
+    plain.eval()
+    ours = seconds(lambda: sp.perplexity(model, text)) * scale
+    yield Row("LSTM scoring, PTB", ours, "plain PyTorch", seconds(score_plain) * scale, _UNIT)

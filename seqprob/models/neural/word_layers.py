@@ -1,0 +1,68 @@
+"""The two layers that know the vocabulary, which every architecture shares."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+
+_CPU_LOGITS, _DEVICE_LOGITS = 1 << 21, 1 << 26
+
+
+class WordLayers(nn.Module):
+    """The embeddings and the softmax layer, which have one matrix (Press and Wolf 2017).
+
+    Attributes:
+        weight: `[V, D]`.
+        bias: `[V]`. That of `<s>` is never used.
+    """
+
+    def __init__(self, size: int, width: int, bos_id: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(size, width).uniform_(-0.1, 0.1))
+        self.bias = nn.Parameter(torch.zeros(size))
+        self.bos_id = bos_id
+
+    def embed(self, ids: Tensor) -> Tensor:
+        """`[..., D]` for int64 `ids[...]`."""
+        return F.embedding(ids, self.weight)
+
+    def distribution(self, features: Tensor) -> Tensor:
+        """`[N, V]`: every word's log-probability given `features[N, D]`, in float32 or better."""
+        return _log_softmax(features, self.weight, self._bias_without_bos())
+
+    def log_probs(self, features: Tensor, targets: Tensor) -> Tensor:
+        """`[N]`: that of each of `targets[N]`. Only a few rows of logits exist at a time."""
+        weight: Tensor = self.weight
+        bias = self._bias_without_bos()
+        rows = max(64, (_CPU_LOGITS if features.is_cpu else _DEVICE_LOGITS) // len(bias))
+        if len(targets) > rows:  # enough work to repay a copy
+            weight, bias = _aligned(weight, bias)
+
+        def pick(features: Tensor, targets: Tensor) -> Tensor:
+            return _log_softmax(features, weight, bias).gather(1, targets[:, None])[:, 0]
+
+        chunks = zip(features.split(rows), targets.split(rows), strict=True)
+        if torch.is_grad_enabled():  # the backward pass makes the logits again
+            return torch.cat([checkpoint(pick, *chunk, use_reentrant=False) for chunk in chunks])
+        return torch.cat([pick(*chunk) for chunk in chunks])
+
+    def _bias_without_bos(self) -> Tensor:
+        bias = self.bias.clone()
+        bias[self.bos_id] = -math.inf
+        return bias
+
+
+def _aligned(weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """`weight[K, D]` and `bias[K]`, with impossible words added up to a multiple of 16.
+
+    A matrix product can take half as long again when the rows that it writes are not aligned.
+    """
+    extra = -len(bias) % 16
+    return F.pad(weight, (0, 0, 0, extra)), F.pad(bias, (0, extra), value=-math.inf)
+
+
+def _log_softmax(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    logits = F.linear(features, weight, bias)
+    return logits.log_softmax(1, dtype=torch.promote_types(logits.dtype, torch.float32))
