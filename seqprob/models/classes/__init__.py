@@ -1,0 +1,5 @@
+"""Class-based n-gram language models."""
+
+from seqprob.models.classes.model import ClassLM
+
+__all__ = ["ClassLM"]
