@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from seqprob.contracts.token_scores import TokenScores
 from seqprob.data import EOS, Corpus, Packed, Sentences, Vocabulary
-from seqprob.data.packed import ranges
+from seqprob.ops.segments import ranges
 from seqprob.runtime.checks import check_integer
 
 State = tuple[Tensor, ...]

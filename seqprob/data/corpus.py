@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqprob.data.packed import Packed, held_out_mask, offsets_of
+from seqprob.data.packed import Packed, held_out_mask
 from seqprob.data.tokenizer import Tokenizer, TokenizerSource
+from seqprob.ops.segments import offsets_of
 from seqprob.runtime import memory
 from seqprob.runtime.files import PathLike
 
@@ -73,8 +74,8 @@ class Corpus:
         filled = [part for part in parts if part.token_count] or parts
         if len({(part.tags is None, part.holds_ids) for part in filled}) > 1:
             raise ValueError("tagged sentences, untagged sentences and ids cannot be mixed")
-        word_maps, words = _merge([part.words for part in parts])
-        tag_maps, tag_names = _merge([part.packed.tag_names for part in parts])
+        word_maps, words = merge_lists([part.words for part in parts])
+        tag_maps, tag_names = merge_lists([part.packed.tag_names for part in parts])
         renumbered = [
             Packed(
                 memory.gather(word_map, part.ids),
@@ -154,7 +155,7 @@ class Corpus:
         return replace(self, packed=packed, document_offsets=offsets_of(mask)[cuts].unique())
 
 
-def _merge(lists: Sequence[Sequence[str]]) -> tuple[tuple[Tensor, ...], list[str]]:
+def merge_lists(lists: Sequence[Sequence[str]]) -> tuple[tuple[Tensor, ...], list[str]]:
     """For each list, its entries' places in the union; and the union."""
     ids, union = number_distinct(list(chain.from_iterable(lists)))
     return ids.split([len(entries) for entries in lists]), union

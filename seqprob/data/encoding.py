@@ -11,8 +11,9 @@ import torch
 
 from seqprob.data import subwords
 from seqprob.data.corpus import Corpus, number_distinct
-from seqprob.data.packed import Packed, offsets_of, ranges
+from seqprob.data.packed import Packed
 from seqprob.data.tokenizer import Tokenizer, split_fields
+from seqprob.ops.segments import offsets_of, ranges
 
 BOS, EOS, UNK = "<s>", "</s>", "<unk>"
 

@@ -8,27 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seqprob.ops.segments import offsets_of, pad, ranges, repeat, with_markers
 from seqprob.runtime import memory
 from seqprob.runtime.checks import check_number
 from seqprob.runtime.threads import weighted_ranges
-
-
-def offsets_of(lengths: Tensor) -> Tensor:
-    """`[N]` lengths to the `[N + 1]` offsets at which each item starts and the last ends."""
-    return torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
-
-
-def repeat(values: Tensor, counts: Tensor) -> Tensor:
-    """`repeat_interleave`, which NumPy does several times faster on the CPU."""
-    if values.is_cpu:
-        return torch.from_numpy(values.numpy().repeat(counts.numpy()))
-    return values.repeat_interleave(counts)
-
-
-def ranges(starts: Tensor, lengths: Tensor) -> Tensor:
-    """`arange(start, start + length)` for each pair, concatenated."""
-    shifts = repeat(starts - (lengths.cumsum(0) - lengths), lengths)
-    return shifts.add_(torch.arange(len(shifts), device=starts.device))
 
 
 def held_out_mask(document_offsets: Tensor, fraction: float) -> Tensor:
@@ -130,6 +113,11 @@ class Packed:
         held = held_out_mask(self.offsets.new_tensor([0, len(self)]), fraction)
         return self.select((~held).nonzero()[:, 0]), self.select(held.nonzero()[:, 0])
 
+    def held_out(self, fraction: float) -> Self:
+        """The second half of `split`."""
+        held = held_out_mask(self.offsets.new_tensor([0, len(self)]), fraction)
+        return self.select(held.nonzero()[:, 0])
+
     def length_batches(self, events: int, order: Tensor | None = None) -> list[Tensor]:
         """Indices of sentences of like length, in batches that pad to at most `events` events.
 
@@ -147,11 +135,11 @@ class Packed:
 
     def padded(self, fill: int) -> Tensor:
         """`[B, T]` int64 ids, with `fill` past each sentence's length."""
-        return _pad(self.ids.long(), self.lengths, None, fill)
+        return pad(self.ids.long(), self.lengths, None, fill)
 
     def pad_events(self, values: Tensor, width: int | None = None) -> Tensor:
         """Per-event values `[N + B]` as `[B, width]`, with zeros past each sentence's end."""
-        return _pad(values, self.lengths + 1, width, 0)
+        return pad(values, self.lengths + 1, width, 0)
 
     def unpad_events(self, values: Tensor) -> Tensor:
         """The inverse of `pad_events`."""
@@ -167,34 +155,14 @@ class Packed:
 
     def events(self, eos_id: int) -> Tensor:
         """`[N + B]`: the id that each event predicts."""
-        return self._with_markers([], eos_id)
+        return with_markers(self.ids, self.offsets, None, eos_id)
 
     def stream(self, bos_id: int, eos_id: int) -> Tensor:
         """`[N + 2B]`: the ids, with `<s>` and `</s>` around each sentence."""
-        return self._with_markers([bos_id], eos_id)
+        return with_markers(self.ids, self.offsets, bos_id, eos_id)
 
     def event_counts(self, size: int, eos_id: int) -> Tensor:
         """`[size]`: how often each id is predicted, the sentence ends included."""
         counts = torch.bincount(self.ids, minlength=size)
         counts[eos_id] += len(self)
         return counts
-
-    def _with_markers(self, opening: list[int], eos_id: int) -> Tensor:
-        device, extra = self.ids.device, len(opening) + 1
-        bounds = self.offsets + extra * torch.arange(len(self.offsets), device=device)
-        out = memory.empty(len(self.ids) + extra * len(self), torch.int32, device)
-        is_word = torch.ones(len(out), dtype=torch.bool, device=device)
-        for places, marker in zip((bounds[1:] - 1, bounds[:-1]), (eos_id, *opening), strict=False):
-            out[places], is_word[places] = marker, False
-        if out.is_cpu:
-            out.numpy()[is_word.numpy()] = self.ids.numpy()
-            return out
-        return out.masked_scatter_(is_word, self.ids)
-
-
-def _pad(values: Tensor, lengths: Tensor, width: int | None, fill: int) -> Tensor:
-    if width is None:
-        width = int(lengths.max()) if len(lengths) else 0
-    starts = torch.arange(len(lengths), device=lengths.device) * width
-    out = memory.empty(len(lengths) * width, values.dtype, values.device).fill_(fill)
-    return out.scatter_(0, ranges(starts, lengths), values).view(len(lengths), width)

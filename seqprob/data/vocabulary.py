@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from seqprob.data import subwords
-from seqprob.data.corpus import Corpus, number_distinct
+from seqprob.data.corpus import Corpus, merge_lists, number_distinct
 from seqprob.data.encoding import BOS, EOS, UNK, as_list, encode_sentences
 from seqprob.data.packed import Packed
 from seqprob.data.sources import CorpusSource, Sentences, as_corpus, text_blocks
@@ -161,6 +161,20 @@ class Vocabulary:
         words = [by_id.get(id_, f"<unused-id-{id_}>") for id_ in range(max(by_id, default=-1) + 1)]
         return cls(words, tokenizer, **specials)
 
+    @classmethod
+    def union(cls, vocabularies: Sequence["Vocabulary"]) -> tuple[Self, list[Tensor]]:
+        """The first vocabulary with the others' words added, and each one's int32 ids in it."""
+        first = vocabularies[0]
+        for other in vocabularies:
+            if replace(other.tokenizer, nfc=first.tokenizer.nfc) != first.tokenizer:
+                raise ValueError(f"cannot combine {first.tokenizer} and {other.tokenizer}")
+        lists = [list(vocabulary.words) for vocabulary in vocabularies]
+        for words, vocabulary in zip(lists, vocabularies, strict=True):
+            for marker, id_ in vocabulary._special_ids.items():
+                words[id_] = first.words[first[marker]]
+        maps, words = merge_lists(lists)
+        return cls.from_dict(first.to_dict() | {"words": words}), list(maps)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain data from which `from_dict` makes an equal vocabulary."""
         ids = {"unk": self.unk_id, "bos": self.bos_id, "eos": self.eos_id}
@@ -178,7 +192,9 @@ class Vocabulary:
         return iter(self.words)
 
     def __contains__(self, word: object) -> bool:
-        return isinstance(word, str) and self.tokenizer.normalize([word])[0] in self._ids
+        if not isinstance(word, str):
+            return False
+        return word in self._special_ids or self.tokenizer.normalize([word])[0] in self._ids
 
     def __getitem__(self, word: str) -> int:
         if not isinstance(word, str):

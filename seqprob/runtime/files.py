@@ -63,7 +63,9 @@ def read_bytes(path: PathLike, size: int = _BLOCK_BYTES) -> Generator[bytes, Non
             raise OSError(f"cannot read {display_name(path)}: {error}") from error
 
 
-def read_lines(path: PathLike, encoding: str = "utf-8", size: int = _BLOCK_BYTES) -> Iterator[str]:
+def read_lines(
+    path: PathLike, encoding: str = "utf-8", size: int = _BLOCK_BYTES
+) -> Generator[str, None, None]:
     """A file's text in blocks of whole lines, each ended by `\\n`."""
     try:
         b"a".decode(encoding, "ignore")

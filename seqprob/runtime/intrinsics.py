@@ -50,3 +50,34 @@ def store_eight(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, index, types.uint64), generate
+
+
+SCAN_WIDTH = 16
+
+
+@intrinsic
+def scan(typing_context: Any, array: Any, start: Any, length: Any, value: Any) -> Any:
+    """The place of `value` in the int32 `array[start:start + length]`, by one vector comparison.
+
+    `length` is at most `SCAN_WIDTH`, which is also the result if the value is absent.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, flags = ir.VectorType(_INT32, SCAN_WIDTH), ir.VectorType(ir.IntType(1), SCAN_WIDTH)
+
+        def spread(position: int) -> Any:
+            scalar = context.cast(builder, args[position], signature.args[position], types.int32)
+            single = builder.insert_element(vector(None), scalar, _INT32(0))
+            return builder.shuffle_vector(single, single, vector(None))
+
+        address = _address(context, builder, signature, args, vector)
+        inside = builder.icmp_signed("<", vector(list(range(SCAN_WIDTH))), spread(2))
+        kind = ir.FunctionType(vector, [address.type, _INT32, flags, vector])
+        name = f"llvm.masked.load.v{SCAN_WIDTH}i32.p0"
+        load = cgutils.get_or_insert_function(builder.module, kind, name)
+        words = builder.call(load, [address, _INT32(4), inside, vector(None)])
+        equal = builder.and_(builder.icmp_signed("==", words, spread(3)), inside)
+        place = builder.cttz(builder.bitcast(equal, ir.IntType(SCAN_WIDTH)), cgutils.false_bit)
+        return builder.zext(place, _INT32)
+
+    return types.uint32(array, start, length, value), generate

@@ -55,10 +55,16 @@ def parallel_stream(function: Callable[[Item], Result], items: Iterable[Item]) -
             future.cancel()
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`map` on the pool, in order. A single item runs inline."""
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], device: torch.device | None = None
+) -> list[Result]:
+    """`map` on the pool, in order. A single item runs inline.
+
+    So does work for a `device` other than the CPU, which must stay on the caller's stream.
+    """
     items = list(items)
-    return [function(items[0])] if len(items) == 1 else list(parallel_stream(function, items))
+    inline = len(items) == 1 or (device is not None and device.type != "cpu")
+    return list(map(function, items) if inline else parallel_stream(function, items))
 
 
 def even_ranges(total: int, size: int) -> list[tuple[int, int]]:
