@@ -2,7 +2,6 @@
 
 import inspect
 import json
-from abc import abstractmethod
 from typing import Any, ClassVar, Self
 
 import torch
@@ -32,6 +31,9 @@ class BaseLM(LanguageModel):
     Args:
         vocabulary: Fixed words and ids; by default, those of the training text.
         tokenizer: How text is cut; by default, as the vocabulary or a given `Corpus` was.
+
+    Attributes:
+        details: What the last fit found, such as tuned parameters, as JSON data. It is saved.
     """
 
     registry: ClassVar[dict[str, type["BaseLM"]]] = {}
@@ -48,6 +50,7 @@ class BaseLM(LanguageModel):
         self._tokenizer = None if tokenizer is None else Tokenizer.of(tokenizer)
         self._fixed = None if vocabulary is None else Vocabulary.of(vocabulary, self._tokenizer)
         self._vocabulary: Vocabulary | None = None
+        self.details: dict[str, Any] = {}
         self.register_buffer("_anchor", Tensor(), persistent=False)  # knows the device when empty
         self.register_load_state_dict_post_hook(_check_loaded)
 
@@ -92,15 +95,15 @@ class BaseLM(LanguageModel):
 
     def _adopt(self, vocabulary: Vocabulary) -> None:
         """Take a vocabulary, and make fresh parts for it."""
-        self._vocabulary = vocabulary
+        self._vocabulary, self.details = vocabulary, {}
         self._build()
 
     def _build(self) -> None:
         """Create the submodules that depend on the vocabulary or the settings, on `self.device`."""
 
-    @abstractmethod
     def _fit(self, train: Packed, valid: Packed | None) -> None:
         """Estimate the model from sentences that are encoded and on its device."""
+        raise NotImplementedError(f"{type(self).__name__} must define _fit or fit")
 
     def _check(self) -> None:
         """Raise `ValueError` unless the tensors just loaded are safe for kernels to index with."""
@@ -123,6 +126,10 @@ class BaseLM(LanguageModel):
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.settings().items())
 
+    def check_save(self, path: PathLike) -> None:
+        """Raise `ValueError` now, before a long fit, if `save` would refuse this name."""
+        model_file.check_name(path)
+
     def save(self, path: PathLike) -> None:
         """Write a safetensors file. An earlier file at `path` is replaced only by a whole one."""
         self.vocabulary  # noqa: B018 (an unfitted model raises here)
@@ -134,9 +141,9 @@ class BaseLM(LanguageModel):
             "settings": self.settings(),
             "vocabulary": None if self._vocabulary is None else self._vocabulary.to_dict(),
             "fixed_vocabulary": self._fixed is not None,
+            "details": self.details,
         }
-        encoded = json.dumps(header, separators=(",", ":"), default=lambda number: number.item())
-        return torch.frombuffer(bytearray(encoded.encode()), dtype=torch.uint8)
+        return torch.frombuffer(bytearray(_to_json(header).encode()), dtype=torch.uint8)
 
     def set_extra_state(self, state: Tensor) -> None:
         """Torch calls this before it loads the submodules, so they can still be made to fit."""
@@ -144,13 +151,20 @@ class BaseLM(LanguageModel):
         if header["vocabulary"] is None:
             return
         vocabulary = Vocabulary.from_dict(header["vocabulary"])
-        unchanged = json.loads(self.get_extra_state().numpy().tobytes()) == header
-        if not unchanged:  # rebuilding would part an optimiser from its parameters
-            self._restore(header["settings"])
+        same_settings = _to_json(self.settings()) == _to_json(header["settings"])
+        # Rebuilding without need would part an optimiser from its parameters.
+        if not (same_settings and vocabulary == self._vocabulary):
+            if not same_settings:
+                self._restore(header["settings"])
             self._tokenizer = vocabulary.tokenizer
             self._fixed = vocabulary if header["fixed_vocabulary"] else None
             self._adopt(vocabulary)
             self.train(self.training)
+        self.details = dict(header["details"])
+
+
+def _to_json(data: object) -> str:
+    return json.dumps(data, separators=(",", ":"), default=lambda number: number.item())
 
 
 def _check_loaded(model: BaseLM, incompatible_keys: Any) -> None:

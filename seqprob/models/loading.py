@@ -45,6 +45,8 @@ def load(
             "load the ARPA file that it was built from"
         )
     if start[4:9] != b"\0\0\0\0{":
+        if b"\0" in start and encoding == "utf-8":
+            raise ValueError(f"{path} is not a model: neither safetensors nor ARPA in UTF-8")
         from seqprob.models.ngram import NGramLM
 
         return NGramLM.from_arpa(path, vocabulary, tokenizer, encoding).to(device)

@@ -1,0 +1,243 @@
+"""The n-gram language model."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from seqprob.contracts import State
+from seqprob.data import CorpusSource, Packed, TokenizerSource, Vocabulary, VocabularySource
+from seqprob.models.base import BaseLM
+from seqprob.models.ngram import compression, interpolation
+from seqprob.models.ngram.counts import NGramCounts
+from seqprob.models.ngram.estimation import estimate
+from seqprob.models.ngram.smoothers import Smoother
+from seqprob.models.ngram.smoothers.registry import External, describe, resolve
+from seqprob.models.tables import Tables
+from seqprob.ops import trie as trie_ops
+from seqprob.ops.segments import ranges
+from seqprob.ops.trie import BackoffTables, Column, Trie
+from seqprob.ops.trie.tables import MAX_ORDER
+from seqprob.runtime.checks import check_integer
+from seqprob.runtime.files import PathLike, inner_extension
+
+
+class NGramLM(BaseLM):
+    """A back-off n-gram model.
+
+    Args:
+        order: The length of the longest n-grams, from 1 to 64.
+        smoothing: A smoother's name, a mapping of `name` and its settings, or a `Smoother`. The
+            names are mle, add_one, add_alpha, good_turing, katz, jelinek_mercer, absolute,
+            witten_bell, kneser_ney, kneser_ney_backoff, modified_kneser_ney, dirichlet,
+            pitman_yor and stupid_backoff.
+        cutoffs: Leave out n-grams seen this many times or fewer: one number for all orders above
+            1, or a list from order 2 up, whose last number serves the remaining orders.
+        vocabulary: Fixed words and ids; by default, those of the training text.
+        tokenizer: See `Tokenizer`.
+    """
+
+    def __init__(
+        self,
+        order: int = 3,
+        smoothing: str | Smoother | dict[str, Any] = "modified_kneser_ney",
+        cutoffs: int | list[int] = 0,
+        vocabulary: VocabularySource = None,
+        tokenizer: TokenizerSource = None,
+    ) -> None:
+        super().__init__(vocabulary, tokenizer)
+        check_integer("order", order, 1, MAX_ORDER)
+        self.order, self.smoothing, self.cutoffs = order, resolve(smoothing), cutoffs
+        self._min_counts()
+        self.tables = Tables()
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"smoothing": describe(self.smoothing)}
+
+    # Fitting
+
+    def fit(
+        self, train: CorpusSource | Packed | NGramCounts, valid: CorpusSource | Packed | None = None
+    ) -> Self:
+        """See `BaseLM.fit`. `train` may also be `NGramCounts` of this order or a higher one."""
+        if not isinstance(train, NGramCounts):
+            train = NGramCounts(train, self.order, self._fixed, self._tokenizer, self.device)
+        elif train.order < self.order:
+            raise ValueError(f"counts of order {train.order} cannot give a model of {self.order}")
+        elif self._fixed not in (None, train.vocabulary) or self._tokenizer not in (
+            None,
+            train.vocabulary.tokenizer,
+        ):
+            raise ValueError("the counts have another vocabulary or tokenizer than this model")
+        counts = train.truncated(self.order).to(self.device)
+        held_out = None if valid is None else train.vocabulary.encode_corpus(valid).to(self.device)
+        tables, parameters = estimate(counts, self.smoothing, held_out, self._min_counts())
+        return self._hold(tables, counts.vocabulary, {"parameters": parameters})
+
+    def _min_counts(self) -> list[int]:
+        given = list(self.cutoffs) if isinstance(self.cutoffs, Sequence) else [self.cutoffs]
+        for cutoff in given:
+            check_integer("a cutoff", cutoff, 0)
+        if not given or given != sorted(given) or len(given) > max(self.order - 1, 1):
+            raise ValueError(
+                f"cutoffs must be one number for each order from 2 to at most {self.order}, "
+                f"never falling, not {self.cutoffs}"
+            )
+        return [given[min(i, len(given) - 1)] + 1 for i in range(self.order - 1)]
+
+    # The tables
+
+    @property
+    def backoff_tables(self) -> BackoffTables:
+        """The model's tensors, as `seqprob.ops.trie` takes them."""
+        self.vocabulary  # noqa: B018 (an unfitted model raises here)
+        held: Any = self.tables._buffers
+        return BackoffTables(
+            Trie(self.order, held["words"], held["first"]),
+            Column(held["log_probs"], held.get("log_prob_codebook")),
+            Column(held["backoffs"], held.get("backoff_codebook")),
+        )
+
+    @property
+    def ngram_counts(self) -> list[int]:
+        """How many n-grams of each order the model lists."""
+        return torch.tensor(self.backoff_tables.trie.starts).diff().tolist()
+
+    def _hold(self, tables: BackoffTables, vocabulary: Vocabulary, details: dict[str, Any]) -> Self:
+        trie, log_probs, backoffs = tables
+        tensors = {
+            **{"words": trie.words, "first": trie.first},
+            **{"log_probs": log_probs.data, "log_prob_codebook": log_probs.codebook},
+            **{"backoffs": backoffs.data, "backoff_codebook": backoffs.codebook},
+        }
+        self._adopt(vocabulary)
+        self.tables.set(**{name: tensor for name, tensor in tensors.items() if tensor is not None})
+        self.details = details
+        return self.eval()
+
+    def _check(self) -> None:
+        self.backoff_tables.check(len(self.vocabulary))
+
+    # Queries
+
+    @property
+    def normalized(self) -> bool:
+        return self.smoothing.penalty is None
+
+    def event_log_probs(self, sentences: Packed, bos: bool = True) -> Tensor:
+        log_probs, orders = self._query(sentences, bos)
+        if (penalty := self.smoothing.penalty) is None:
+            return log_probs
+        lengths = sentences.lengths + 1
+        longest = ranges(torch.full_like(lengths, 1 + bos), lengths).clamp(max=self.order)
+        return log_probs + math.log(penalty) * (longest - orders)
+
+    def event_orders(self, sentences: Packed, bos: bool = True) -> Tensor:
+        return self._query(sentences, bos)[1].long()
+
+    def _query(self, sentences: Packed, bos: bool) -> tuple[Tensor, Tensor]:
+        opening, closing = self.vocabulary.bos_id if bos else None, self.vocabulary.eos_id
+        return trie_ops.score(
+            self.backoff_tables, sentences.ids, sentences.offsets, opening, closing
+        )
+
+    def start(self, batch_size: int, bos: bool = True) -> State:
+        opening = self.vocabulary.bos_id if bos else None
+        return (trie_ops.start(self.backoff_tables.trie, batch_size, opening),)
+
+    def step(self, state: State, ids: Tensor) -> State:
+        return (trie_ops.advance(self.backoff_tables.trie, state[0], ids),)
+
+    def predict(self, state: State) -> Tensor:
+        size, factor = len(self.vocabulary), self.smoothing.penalty or 1
+        return trie_ops.next_log_probs(self.backoff_tables, state[0], size, factor)
+
+    # New models from old
+
+    def prune(self, threshold: float | None = None, *, size: int | None = None) -> Self:
+        """A smaller model, by relative entropy (Stolcke 1998). Give one of the two arguments.
+
+        Args:
+            threshold: Drop n-grams whose loss alone would raise perplexity by less than this
+                fraction, such as 1e-7.
+            size: Keep at most this many n-grams, all the unigrams among them.
+        """
+        self._require_probabilities("be pruned by entropy")
+        bos, eos = self.vocabulary.bos_id, self.vocabulary.eos_id
+        tables = compression.prune(self.backoff_tables, bos, eos, threshold, size)
+        return self._like(tables, {"pruned": {"threshold": threshold, "size": size}})
+
+    def quantize(self) -> Self:
+        """A smaller model, with 8 bits for each probability and back-off weight."""
+        return self._like(compression.quantize(self.backoff_tables), {})
+
+    @classmethod
+    def interpolate(
+        cls,
+        models: Sequence["NGramLM"],
+        valid: CorpusSource | None = None,
+        weights: Sequence[float] | None = None,
+    ) -> Self:
+        """One back-off model for a linear mixture, over the words of all the models.
+
+        It equals the mixture on every listed n-gram, and is renormalised elsewhere. Its `details`
+        hold the weights and, given `valid`, its perplexity there beside the true mixture's.
+
+        Args:
+            models: Fitted n-gram models of any orders.
+            valid: Text on which to learn the weights, unless they are given.
+            weights: Positive, one for each model. They are scaled to sum to 1.
+        """
+        for model in models:
+            if not isinstance(model, NGramLM):
+                raise ValueError(f"only n-gram models can be merged, not {type(model).__name__}")
+            model._require_probabilities("be interpolated")
+        parts = [(model.backoff_tables, model.vocabulary) for model in models]
+        return cls._of_tables("an interpolation", *interpolation.interpolate(parts, valid, weights))
+
+    def _like(self, tables: BackoffTables, details: dict[str, Any]) -> Self:
+        model = type(self)(self.order, self.smoothing, self.cutoffs, self._fixed, self._tokenizer)
+        return model.to(self.device)._hold(tables, self.vocabulary, self.details | details)
+
+    @classmethod
+    def _of_tables(
+        cls, source: str, tables: BackoffTables, vocabulary: Vocabulary, details: dict[str, Any]
+    ) -> Self:
+        model = cls(tables.trie.order, External(source)).to(tables.trie.device)
+        return model._hold(tables, vocabulary, details)
+
+    def _require_probabilities(self, purpose: str) -> None:
+        if not self.normalized:
+            raise ValueError(f"stupid back-off gives no probabilities, so it cannot {purpose}")
+
+    # Files
+
+    @classmethod
+    def from_arpa(
+        cls,
+        path: PathLike,
+        vocabulary: VocabularySource = None,
+        tokenizer: TokenizerSource = None,
+        encoding: str = "utf-8",
+    ) -> Self:
+        """Read an ARPA file, plain or compressed. See `seqprob.load`."""
+        from seqprob.models.ngram.arpa import read_arpa
+
+        return cls._of_tables("an ARPA file", *read_arpa(path, vocabulary, tokenizer, encoding), {})
+
+    def check_save(self, path: PathLike) -> None:
+        if inner_extension(path) != ".arpa":
+            super().check_save(path)
+        else:
+            self._require_probabilities("be written as ARPA")
+
+    def save(self, path: PathLike) -> None:
+        """Write ARPA if the name ends in `.arpa`, `.arpa.gz` or the like, and else safetensors."""
+        self.check_save(path)
+        if inner_extension(path) != ".arpa":
+            return super().save(path)
+        from seqprob.models.ngram.arpa import write_arpa
+
+        write_arpa(path, self.backoff_tables, self.vocabulary)
