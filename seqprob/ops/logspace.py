@@ -24,6 +24,11 @@ def logaddexp(a: Tensor, b: Tensor) -> Tensor:
     return logsumexp(torch.stack(torch.broadcast_tensors(a, b)), 0)
 
 
+def log_softmax(scores: Tensor, dim: int) -> Tensor:
+    """`torch.log_softmax`, with `-inf` where every score is."""
+    return scores - logsumexp(scores, dim, keepdim=True).nan_to_num(neginf=0.0)
+
+
 def softmax(scores: Tensor, dim: int) -> Tensor:
     """`torch.softmax`, with zeros where every score is `-inf`."""
     nothing = (scores == -math.inf).all(dim, keepdim=True)

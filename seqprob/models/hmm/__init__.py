@@ -1,0 +1,5 @@
+"""Hidden Markov models over words or any other symbols."""
+
+from seqprob.models.hmm.model import HMM
+
+__all__ = ["HMM"]
