@@ -93,6 +93,16 @@ class BaseLM(LanguageModel):
             raise
         return self.eval()
 
+    def fix_vocabulary(self, vocabulary: Vocabulary) -> Self:
+        """Make later fits use this vocabulary, as if the constructor had been given it."""
+        if self._fixed not in (None, vocabulary) or self._tokenizer not in (
+            None,
+            vocabulary.tokenizer,
+        ):
+            raise ValueError(f"this {type(self).__name__} has another vocabulary or tokenizer")
+        self._fixed = vocabulary
+        return self
+
     def _adopt(self, vocabulary: Vocabulary) -> None:
         """Take a vocabulary, and make fresh parts for it."""
         self._vocabulary, self.details = vocabulary, {}
