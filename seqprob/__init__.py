@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from seqprob.data import Tokenizer as Tokenizer
     from seqprob.data import Vocabulary as Vocabulary
     from seqprob.evaluation import perplexity as perplexity
+    from seqprob.experiments import compare as compare
     from seqprob.models.base import BaseLM as BaseLM
     from seqprob.models.classes import ClassLM as ClassLM
     from seqprob.models.hmm import HMM as HMM
@@ -28,6 +29,7 @@ __getattr__, __all__ = lazy_exports(
         "data": ["Corpus", "Tokenizer", "Vocabulary"],
         "contracts": ["LanguageModel"],
         "evaluation": ["perplexity"],
+        "experiments": ["compare"],
         "models.base": ["BaseLM"],
         "models.tables": ["Tables"],
         "models.loading": ["load"],

@@ -123,7 +123,9 @@ class Vocabulary:
         return cls.of([fields[0] for fields in lines if fields], tokenizer)
 
     @classmethod
-    def of(cls, source: VocabularySource, tokenizer: TokenizerSource = None) -> Self:
+    def of(
+        cls, source: VocabularySource, tokenizer: TokenizerSource = None, encoding: str = "utf-8"
+    ) -> Self:
         """The vocabulary that a `vocabulary=` argument stands for."""
         if isinstance(source, cls):
             if tokenizer is None or Tokenizer.of(tokenizer) == source.tokenizer:
@@ -131,7 +133,7 @@ class Vocabulary:
             return cls.from_dict(source.to_dict() | {"tokenizer": asdict(Tokenizer.of(tokenizer))})
         is_path = isinstance(source, str | os.PathLike)
         if is_path and inner_extension(source) != ".json":
-            return cls.read(source, tokenizer)
+            return cls.read(source, tokenizer, encoding)
         if isinstance(source, Mapping):
             return cls._adopt(source, Tokenizer.of(tokenizer or Tokenizer(nfc=False)), source)
         if is_path or isinstance(source, Tokenizer) or subwords.definition_of(source):

@@ -1,7 +1,6 @@
 """The one evaluator for every language model."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import torch
 
 from seqprob.contracts.language_model import LanguageModel, inference
 from seqprob.data import CorpusSource, Packed, Vocabulary, corpus_blocks
-from seqprob.evaluation.unknown_words import explain_unknown_words
+from seqprob.evaluation.unknown_words import warn_of_unknown_words
 from seqprob.runtime.progress import progress
 
 _PIECE_EVENTS = 1 << 20
@@ -84,8 +83,8 @@ def _encoded_blocks(
         return
     for number, block in enumerate(corpus_blocks(corpus, vocabulary.tokenizer, encoding)):
         packed = vocabulary.encode(block)
-        if number == 0 and (cause := explain_unknown_words(vocabulary, block, packed)):
-            warnings.warn(cause, stacklevel=4)
+        if number == 0:
+            warn_of_unknown_words(vocabulary, block, packed)
         yield packed
 
 

@@ -1,6 +1,7 @@
 """Naming the likely cause when a text is mostly unknown to a model."""
 
 import re
+import warnings
 from collections.abc import Callable
 
 from seqprob.data import UNK, Corpus, Packed, Vocabulary
@@ -19,19 +20,19 @@ _REPAIRS: dict[str, Callable[[str], str]] = {
 }
 
 
-def explain_unknown_words(vocabulary: Vocabulary, corpus: Corpus, packed: Packed) -> str | None:
-    """A message if very many of the tokens of `corpus`, encoded as `packed`, are unknown."""
+def warn_of_unknown_words(vocabulary: Vocabulary, corpus: Corpus, packed: Packed) -> None:
+    """Warn if very many of the tokens of `corpus`, encoded as `packed`, are unknown."""
     unknown = corpus.ids[packed.ids == vocabulary.unk_id]
     if corpus.token_count < _FEWEST_TOKENS or len(unknown) < _HIGH_RATE * corpus.token_count:
-        return None
+        return
     drawn = unknown[:: max(1, len(unknown) // _SAMPLE)].tolist()
     sample = [word for word in map(corpus.words.__getitem__, drawn) if word != UNK]
     rate = len(unknown) * len(sample) / len(drawn) / corpus.token_count
     if rate < _HIGH_RATE:
-        return None
+        return
     likely = "the training text is small, or of another language or kind"
     for cause, repair in _REPAIRS.items():
         if sum(repair(word) in vocabulary for word in sample) > len(sample) / 2:
             likely = cause
             break
-    return f"{rate:.0%} of the words are unknown to the model. Likely cause: {likely}"
+    warnings.warn(f"{rate:.0%} of the words are unknown. Likely cause: {likely}", stacklevel=2)

@@ -1,0 +1,7 @@
+"""`python -m seqprob`."""
+
+import sys
+
+from seqprob.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The command line. A command's module has `add_arguments(parser)` and `run(args)`."""

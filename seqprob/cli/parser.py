@@ -1,0 +1,108 @@
+"""The argument parser, and the options that commands share."""
+
+import os
+import re
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from jsonargparse import ArgumentParser, Namespace
+
+import seqprob as sp
+from seqprob.runtime.devices import resolve_device
+from seqprob.runtime.files import check_writable, read_lines
+
+
+class Parser(ArgumentParser):
+    """Mistakes become `ValueError`, and `--min-count` is `--min_count`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{"print_config": None, **kwargs})
+        self._settings: list[str] = []
+
+    def add_settings(self, model_class: type) -> None:
+        """An option for each constructor argument. Their values are gathered in `settings`."""
+        skip: set[str | int] = {"vocabulary", "tokenizer"}
+        self._settings = self.add_class_arguments(model_class, instantiate=False, skip=skip)
+
+    def add_experiment_file(self) -> None:
+        """A YAML file of options, which the command line overrides."""
+        self.add_argument("experiment", nargs="?", help="A YAML file that sets these options.")
+
+    def parse_command_line(self, argv: list[str]) -> Namespace:
+        argv = [re.sub(r"(?<=^--)\w[\w-]*", lambda m: m[0].replace("-", "_"), arg) for arg in argv]
+        args = self.parse_args(argv)
+        if (path := args.get("experiment")) is not None:
+            try:
+                from_file = self.parse_string("".join(read_lines(path)))
+            except ValueError as error:
+                raise ValueError(f"{path}: {error}") from error
+            args = self.parse_args(argv, namespace=from_file)
+        args = self.instantiate(args)
+        args.settings = {name: args[name] for name in self._settings}
+        return args
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        if not self.exit_on_error:  # a parser that jsonargparse made for a nested value
+            super().error(message, ex)
+        raise ValueError(message)
+
+    def add_flag(self, name: str, help: str) -> None:
+        self.add_argument(name, action="store_true", help=help)
+
+
+def add_device(parser: Parser) -> None:
+    parser.add_argument("--device", help="cpu, cuda, cuda:1 ...; by default a GPU if there is one.")
+
+
+def add_encoding(parser: Parser) -> None:
+    parser.add_argument("--encoding", default="utf-8", help="The encoding of text files.")
+
+
+def add_tokenizer(parser: Parser) -> None:
+    parser.add_argument(
+        "--tokenizer", help="whitespace, prose, characters, or a Hugging Face tokenizer.json."
+    )
+    parser.add_flag("--lowercase", "Lower-case every token.")
+    parser.add_flag("--no_nfc", "Keep composed and decomposed accents apart.")
+    parser.add_argument("--vocabulary", help="A fixed word list, one a line, or a tokenizer.json.")
+
+
+def add_vocabulary_cuts(parser: Parser) -> None:
+    parser.add_argument("--min_count", type=int, help="Rarer words become <unk>.")
+    parser.add_argument("--max_size", type=int, help="Keep only this many of the commonest words.")
+
+
+def text_settings(args: Namespace) -> tuple[sp.Tokenizer | None, sp.Vocabulary | None]:
+    """The tokenizer and the fixed vocabulary of `add_tokenizer`'s options, where they give one."""
+    tokenizer = None
+    if args.tokenizer or args.lowercase or args.no_nfc:
+        tokenizer = sp.Tokenizer.of(args.tokenizer)
+        tokenizer = replace(
+            tokenizer, lowercase=args.lowercase, nfc=tokenizer.nfc and not args.no_nfc
+        )
+    if args.vocabulary is None:
+        return tokenizer, None
+    if args.get("min_count") is not None or args.get("max_size") is not None:
+        raise ValueError("a fixed vocabulary cannot also be cut by count or size")
+    vocabulary = sp.Vocabulary.of(args.vocabulary, tokenizer, args.encoding)
+    return vocabulary.tokenizer, vocabulary
+
+
+def check_output(output: str, *inputs: str | None) -> None:
+    """Fail before the work if its result could not be written, or would replace a text."""
+    check_writable(output)
+    for path in filter(None, inputs):
+        if os.path.exists(path) and os.path.exists(output) and os.path.samefile(path, output):
+            raise ValueError(f"{output} is also an input; choose another name for the output")
+
+
+def add_model(parser: Parser, name: str = "model", **how: Any) -> None:
+    parser.add_argument(name, help="A saved model, or an ARPA file.", **how)
+    add_device(parser)
+    add_encoding(parser)
+    parser.add_argument("--model_encoding", default="utf-8", help="The encoding of an ARPA file.")
+
+
+def load_model(args: Namespace, path: str, **options: Any) -> Any:
+    """The model of `add_model`'s options."""
+    return sp.load(path, resolve_device(args.device), encoding=args.model_encoding, **options)
