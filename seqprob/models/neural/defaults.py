@@ -13,8 +13,13 @@ def learning_rate(width: int) -> float:
     return min(2 / width, 0.02)
 
 
+def candidates(width: int) -> int:
+    """The output layer then costs about half of what an LSTM layer does."""
+    return 3 * width
+
+
 def epochs(tokens: int) -> int:
-    return 8 if tokens < 100_000 else min(max(round(12e6 / tokens), 1), 12)
+    return 7 if 10_000 <= tokens < 100_000 else min(max(round(12e6 / tokens), 1), 12)
 
 
 def batch_tokens(tokens: int) -> int:

@@ -31,8 +31,8 @@ class NeuralLM(BaseLM):
 
     Args:
         architecture: The network between the embeddings and the softmax: "lstm".
-        epochs: Passes over the training text. By default 12, but 8 for under 100,000 tokens, and
-            above a million as many as read about 12 million.
+        epochs: Passes over the training text. By default 12, but 7 for 10,000 to 100,000 tokens,
+            and above a million as many as read about 12 million.
         width: The size of the embeddings and of each layer. By default 256, or 128 for a
             vocabulary of under 5,000 words.
         layers: How many layers the network has.
@@ -43,8 +43,8 @@ class NeuralLM(BaseLM):
         batch_tokens: Tokens in a training batch. By default 1% of the text, from 32 to 768.
         window: The most tokens that training reads in a row; longer sentences are cut. Scoring
             reads them whole.
-        candidates: About how many words each training batch is scored against. From the size of
-            the vocabulary up, the loss is the full softmax.
+        candidates: About how many words each training batch is scored against; by default
+            3 * width. From the size of the vocabulary up, the loss is the full softmax.
         seed: For the initial weights, the batches, dropout and the candidates.
         vocabulary: Fixed words and ids; by default, those of the training text.
         tokenizer: How text is cut; by default, as the vocabulary or a given `Corpus` was.
@@ -62,7 +62,7 @@ class NeuralLM(BaseLM):
         weight_decay: float = 0.1,
         batch_tokens: int | None = None,
         window: int = 64,
-        candidates: int = 768,
+        candidates: int | None = None,
         seed: int = 0,
         vocabulary: VocabularySource = None,
         tokenizer: TokenizerSource = None,
@@ -77,6 +77,8 @@ class NeuralLM(BaseLM):
                 check_integer(name, count, 1)
         if width is not None:
             check_integer("width", width, 1, 1 << 14)
+        if candidates is not None:
+            check_integer("candidates", candidates, 2)
         if learning_rate is not None:
             check_number("learning_rate", learning_rate, 0)
         check_integer("layers", layers, 1, 128)
@@ -84,7 +86,6 @@ class NeuralLM(BaseLM):
         check_number("activation_penalty", activation_penalty, 0, closed=True)
         check_number("weight_decay", weight_decay, 0, closed=True)
         check_integer("window", window, 2)
-        check_integer("candidates", candidates, 2)
         check_integer("seed", seed, 0, 2**63 - 1)
         self.architecture, self.width, self.layers = architecture, width, layers
         self.epochs, self.learning_rate, self.weight_decay = epochs, learning_rate, weight_decay
@@ -106,12 +107,14 @@ class NeuralLM(BaseLM):
         held_out = None if valid is None else windows(valid, vocabulary, _SCORING_EVENTS)
         if held_out is None and len(rows) >= _FEWEST_TO_SPLIT:
             rows, held_out = rows.split(_HELD_OUT)
-        objective = Objective(network, rows, vocabulary, self.candidates, self.activation_penalty)
+        width = network.words.weight.shape[1]
+        candidates = self.candidates or defaults.candidates(width)
+        objective = Objective(network, rows, vocabulary, candidates, self.activation_penalty)
         with torch.no_grad():  # the untrained model is then near the unigram model
             network.words.bias.copy_(objective.unigram.log().nan_to_num(neginf=0))
         recipe = training.Recipe(
             self.epochs or defaults.epochs(tokens),
-            self.learning_rate or defaults.learning_rate(network.words.weight.shape[1]),
+            self.learning_rate or defaults.learning_rate(width),
             self.weight_decay,
             seed=self.seed,
         )
@@ -124,9 +127,11 @@ class NeuralLM(BaseLM):
             recipe,
         )
         self.details = {
+            "width": width,
             "epochs": recipe.epochs,
             "learning_rate": recipe.learning_rate,
             "batch_tokens": batch_tokens,
+            "candidates": candidates,
             "held_out_perplexities": torch.tensor(losses).double().exp().tolist(),
         }
 
