@@ -36,6 +36,11 @@ def rows(setup: Setup) -> Iterator[Row]:
     scoring = [seconds(partial(sp.perplexity, one, test)) for one in (model, words)]
     yield Row("score with them, PTB test", scoring[0], "word 5-grams", scoring[1])
 
+    for classes, order in ((256, 2), (100, 5), (256, 5), (600, 5)):
+        model = sp.ClassLM(classes, order, vocabulary=vocabulary).to(setup.device).fit(train)
+        figure = sp.perplexity(model, test).perplexity
+        yield Row(f"{order}-grams of {classes} classes, PTB test", figure, unit="ppl")
+
     ours = min(_clustering_seconds(train, vocabulary, 256) for _ in range(3))
     with threads(1):
         alone = min(_clustering_seconds(train, vocabulary, 256) for _ in range(3))

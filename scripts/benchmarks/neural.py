@@ -57,7 +57,7 @@ def rows(setup: Setup) -> Iterator[Row]:
 
     scale = 1e6 / text.event_count
     theirs = seconds(train_plain) * scale
-    for job, size in (("default", sp.NeuralLM().candidates), ("full softmax", len(vocabulary))):
+    for job, size in (("default", None), ("full softmax", len(vocabulary))):
         model = sp.NeuralLM(
             epochs=1, batch_tokens=_BATCH_TOKENS, candidates=size, vocabulary=vocabulary
         )
@@ -66,3 +66,9 @@ def rows(setup: Setup) -> Iterator[Row]:
     plain.eval()
     ours = seconds(lambda: sp.perplexity(model, text)) * scale
     yield Row("LSTM scoring, PTB", ours, "plain PyTorch", seconds(score_plain) * scale, _UNIT)
+
+    small, test = setup.corpus("ptb", "valid"), setup.corpus("ptb", "test")
+    shared = sp.Vocabulary.fit(small, min_count=2)
+    models = sp.NeuralLM(vocabulary=shared), sp.NGramLM(order=5, vocabulary=shared)
+    ours, theirs = (sp.perplexity(m.to(setup.device).fit(small), test).perplexity for m in models)
+    yield Row("LSTM fitted on PTB's 74,000 valid tokens, test", ours, "5-grams", theirs, "ppl")
