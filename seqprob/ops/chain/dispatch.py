@@ -28,7 +28,8 @@ def run(operation: str, chains: Chains, *arguments: Any) -> tuple[Tensor, ...]:
     """
     function = getattr(backend_for(chains.emissions.device.type), operation)
     try:
-        results = function(chains, *arguments)
+        with torch.cuda.device_of(chains.emissions):  # Triton launches on the current device
+            results = function(chains, *arguments)
         return results if isinstance(results, tuple) else (results,)
     except torch.OutOfMemoryError:
         if len(chains.lengths) == 1:

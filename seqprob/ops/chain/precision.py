@@ -6,10 +6,12 @@ leader then underflows in a sum, or loses digits in a max. Such a product is bel
 the kernels compute it again from the chart in log space.
 """
 
+import math
 
-def product_floor(itemsize: int, best: bool) -> float:
-    """The least trustworthy product, for floats of `itemsize` bytes; in max if `best`."""
+
+def log_floor(itemsize: int, best: bool) -> float:
+    """In nats, the least trustworthy product of floats of `itemsize` bytes; in max if `best`."""
     if best:
-        return -64.0 if itemsize == 4 else float("-inf")
+        return -64.0 if itemsize == 4 else -math.inf
     # Thousands of flushed terms stay below the last digit, and 1 / floor is far from overflow.
-    return 2.0**-80 if itemsize == 4 else 2.0**-900
+    return -55.0 if itemsize == 4 else -620.0

@@ -2,6 +2,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 
@@ -22,7 +23,9 @@ class Backend:
 
     @contextmanager
     def chosen(self):
-        with mock.patch.object(dispatch, "backend_for", lambda device_type: self.module):
+        # Triton's interpreter computes with NumPy, which warns of log 0.
+        forced = mock.patch.object(dispatch, "backend_for", lambda device_type: self.module)
+        with forced, np.errstate(all="ignore"):
             yield
 
     def __getattr__(self, name):

@@ -4,6 +4,7 @@ A panel is a vector's width of columns. It lists only the rows with an arc into 
 one kernel serves dense, banded and sparse matrices at a cost that follows the number of arcs.
 """
 
+import math
 import operator
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from seqprob.runtime import jit
 
-from ..precision import product_floor
+from ..precision import log_floor
 from .layout import aligned, kernel, padded
 from .simd import (
     LANES,
@@ -63,7 +64,8 @@ def pack(transitions: np.ndarray, best: bool, transposed: bool = False) -> Panel
         np.full((count, width), -np.inf),
         np.empty((count, width), dtype),
     )
-    _fill(transitions, best, transposed, product_floor(dtype.itemsize, best), panels)
+    floor = log_floor(dtype.itemsize, best)
+    _fill(transitions, best, transposed, floor if best else math.exp(floor), panels)
     return panels
 
 

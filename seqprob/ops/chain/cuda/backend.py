@@ -1,0 +1,47 @@
+"""The chain operations on Triton kernels. `reference` has the same functions, documented."""
+
+from torch import Tensor
+
+from .. import tracing
+from ..problem import Chains
+from .counts import arc_posteriors, state_posteriors
+from .forward import Pass, forward, sweep
+from .paths import traced
+
+
+def _contiguous(chains: Chains) -> Chains:
+    return Chains(*(part.detach().contiguous() for part in chains))
+
+
+def chart(chains: Chains, best: bool) -> tuple[Tensor, Tensor]:
+    return forward(_contiguous(chains), best, keep=True)
+
+
+def log_partition(chains: Chains) -> Tensor:
+    return forward(_contiguous(chains), best=False, keep=False)[1]
+
+
+def viterbi(chains: Chains) -> tuple[Tensor, Tensor]:
+    chains = _contiguous(chains)
+    scores, totals = forward(chains, best=True, keep=True)
+    return traced(chains, scores, totals), totals
+
+
+def kbest(chains: Chains, k: int) -> tuple[Tensor, Tensor]:
+    return tracing.k_best_paths(chains, *chart(chains, best=True), k)
+
+
+def sample(chains: Chains, uniforms: Tensor) -> Tensor:
+    chains = _contiguous(chains)
+    return traced(chains, *forward(chains, best=False, keep=True), uniforms)
+
+
+def expected_counts(chains: Chains, weights: Tensor, arcs: bool) -> tuple[Tensor, Tensor, Tensor]:
+    chains = _contiguous(chains)
+    scores, totals = forward(chains, best=False, keep=True)
+    mirrored = chains._replace(transitions=chains.transitions.mT.contiguous(), initial=chains.final)
+    backward, _ = sweep(mirrored, Pass(BEST=False, KEEP=True, REVERSE=True))
+    states, tops = state_posteriors(chains, scores, backward, totals, weights)
+    if not arcs:
+        return totals, states, states.new_empty(0, *chains.transitions.shape[1:])
+    return totals, states, arc_posteriors(chains, scores, tops, states)
