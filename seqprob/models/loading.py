@@ -2,12 +2,13 @@
 
 from contextlib import closing
 from importlib import import_module
+from typing import Any
 
 import torch
 
 from seqprob.data import TokenizerSource, VocabularySource
 from seqprob.models import model_file
-from seqprob.models.base import BaseLM
+from seqprob.models.saved import SavedModel
 from seqprob.runtime.devices import resolve_device
 from seqprob.runtime.files import PathLike, read_bytes
 
@@ -22,8 +23,10 @@ def load(
     vocabulary: VocabularySource = None,
     tokenizer: TokenizerSource = None,
     encoding: str = "utf-8",
-) -> BaseLM:
+) -> Any:
     """Open a seqprob model, memory-mapped, or read an ARPA file. No code in the file is run.
+
+    The result is a language model or a tagger, of whichever class was saved.
 
     Args:
         path: The file. ARPA may be compressed.
@@ -55,16 +58,16 @@ def load(
     return _load_model_file(path).to(device)
 
 
-def _load_model_file(path: PathLike) -> BaseLM:
+def _load_model_file(path: PathLike) -> SavedModel:
     kind, tensors = model_file.read(path)
     if kind in _FAMILIES:
         import_module(f"seqprob.models.{_FAMILIES[kind]}")
-    if kind not in BaseLM.registry:
+    if kind not in SavedModel.registry:
         raise ValueError(
             f"{path} holds a model of the kind {kind!r}; import the code that defines it first"
         )
     try:
-        model = BaseLM.registry[kind]()
+        model = SavedModel.registry[kind]()
         model.load_state_dict(tensors, assign=True)
         model.vocabulary  # noqa: B018 (a file with no fitted model raises here)
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
