@@ -1,7 +1,7 @@
 """Dictionary-encoded text."""
 
 import operator
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import Any, Self, TypeVar
@@ -14,7 +14,7 @@ from seqprob.data.packed import Packed, held_out_mask
 from seqprob.data.tokenizer import Tokenizer, TokenizerSource
 from seqprob.ops.segments import offsets_of
 from seqprob.runtime import memory
-from seqprob.runtime.files import PathLike
+from seqprob.runtime.files import PathLike, atomic_output, inner_extension
 
 Symbol = TypeVar("Symbol", bound=Hashable)
 
@@ -40,6 +40,8 @@ class Corpus:
         document_offsets: `[documents + 1]`, in sentences.
         tokenizer: What cut the text; None if it came as tokens.
         holds_ids: The tokens were given as integers, which a vocabulary takes as its own ids.
+        tag_place: Where its file had the tags, as a value of `tags=`.
+        tag_map: What the tags were mapped by.
     """
 
     packed: Packed
@@ -47,17 +49,33 @@ class Corpus:
     document_offsets: Tensor
     tokenizer: Tokenizer | None = None
     holds_ids: bool = False
+    tag_place: str | int | None = None
+    tag_map: dict[str, str] | None = None
 
     @staticmethod
     def read(
         path: PathLike | Sequence[PathLike],
         tokenizer: TokenizerSource = None,
         encoding: str = "utf-8",
+        *,
+        tags: str | int | None = None,
+        tag_map: PathLike | Mapping[str, str] | None = None,
     ) -> "Corpus":
-        """Read text files, plain or compressed; `-` is standard input. Each is one document."""
-        from seqprob.data.sources import read_corpus
+        """Read text files, plain or compressed. Each is a document, as is a CoNLL-U `newdoc`.
 
-        return read_corpus(path, Tokenizer.of(tokenizer), encoding)
+        Args:
+            path: One file or several; `-` is standard input.
+            tokenizer: How to cut untagged text.
+            encoding: Of the files.
+            tags: Where the tags are: `upos`, `xpos` or `upos+feats` in CoNLL-U; `word/TAG` or
+                `word_TAG`; a column's number, or `pos`, `chunk` or `ner`; or `auto`, which goes by
+                the look of the file. By default the text has none, and CoNLL-U gives its words.
+            tag_map: See `map_tags`.
+        """
+        from seqprob.data.sources import TagRequest, read_corpus
+
+        request = None if tags is None else TagRequest(tags)
+        return read_corpus(path, Tokenizer.of(tokenizer), encoding, request).map_tags(tag_map)
 
     @staticmethod
     def from_sentences(sentences: Iterable[Any], tokenizer: TokenizerSource = None) -> "Corpus":
@@ -130,6 +148,46 @@ class Corpus:
     def word_counts(self) -> Tensor:
         """`[len(words)]`: how often each occurs."""
         return torch.bincount(self.ids, minlength=len(self.words))
+
+    def map_tags(self, tag_map: PathLike | Mapping[str, str] | None) -> Self:
+        """The same sentences in another tag set.
+
+        Args:
+            tag_map: `universal`, from the Penn Treebank's tags to the twelve of Petrov et al.
+                (2012); a mapping; or a file with a tag and its new name on each line.
+        """
+        if tag_map is None:
+            return self
+        from seqprob.data.tagged import resolve_tag_map
+
+        table, names = resolve_tag_map(tag_map), self.packed.tag_names
+        if self.tags is None:
+            raise ValueError("the corpus has no tags to map; read it with tags=")
+        if missing := [name for name in names if name not in table]:
+            raise ValueError(f"the tag map lacks {', '.join(map(repr, missing[:20]))}")
+        merged, new_names = number_distinct(list(map(table.__getitem__, names)))
+        if self.tag_map is not None:
+            table |= {old: table[new] for old, new in self.tag_map.items() if new in table}
+        return replace(self.with_tags(merged[self.tags], new_names), tag_map=table)
+
+    def with_tags(self, tags: Tensor, names: Sequence[str]) -> Self:
+        """The same sentences with `tags[N]`, which index `names`."""
+        return replace(self, packed=replace(self.packed, tags=tags, tag_names=tuple(names)))
+
+    def write(self, path: PathLike, tags: str | int | None = None) -> None:
+        """Write tagged sentences in UTF-8, compressed as the name says.
+
+        Args:
+            path: The file.
+            tags: As for `read`. By default UPOS in a `.conllu` file, and otherwise `word/TAG`.
+        """
+        from seqprob.data.tagged import named_layout
+
+        if tags is None:
+            tags = "upos" if inner_extension(path) == ".conllu" else "word/TAG"
+        text = named_layout(tags).write(self)
+        with atomic_output(path) as file:
+            file.write(text.encode())
 
     def as_one_document(self) -> Self:
         return replace(self, document_offsets=torch.tensor([0, len(self)]))

@@ -3,13 +3,17 @@
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
+
+import torch
 
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoding import encode_lines, encode_sentences
-from seqprob.data.file_kinds import check_plain_text
+from seqprob.data.file_kinds import check_plain_text, is_conllu
 from seqprob.data.tokenizer import Tokenizer
+from seqprob.ops.segments import offsets_of
 from seqprob.runtime.files import PathLike, display_name, read_lines
 from seqprob.runtime.progress import progress
 from seqprob.runtime.threads import parallel_stream
@@ -23,6 +27,13 @@ CorpusSource = PathLike | Corpus | Iterable[Any]
 _BLOCK_SENTENCES = 1 << 16
 
 
+class TagRequest(NamedTuple):
+    """Where to look for a file's tags. See `seqprob.data.tagged.choose_layout`."""
+
+    tags: str | int = "auto"
+    usual: str | int | None = None
+
+
 def text_blocks(path: PathLike, encoding: str) -> Iterator[str]:
     """A plain-text file in blocks of whole lines."""
     check_plain_text(path)
@@ -33,23 +44,48 @@ def text_blocks(path: PathLike, encoding: str) -> Iterator[str]:
     yield from blocks
 
 
-def corpus_blocks(
-    source: CorpusSource, tokenizer: Tokenizer, encoding: str = "utf-8"
+def _file_corpora(
+    path: PathLike, tokenizer: Tokenizer, encoding: str, tags: TagRequest | None
 ) -> Iterator[Corpus]:
-    """A corpus in pieces of bounded size, without blank sentences. An empty one is an error."""
+    if not is_conllu(path):
+        check_plain_text(path)
+    texts = read_lines(path, encoding)
+    start = next(texts, "")
+    texts = chain([start], texts)
+    if tags is None and not is_conllu(path, start):
+        check_plain_text(path, start)
+        return _text_corpora(texts, tokenizer)
+    from seqprob.data.tagged import tagged_corpora
+
+    corpora = tagged_corpora(path, texts, *(tags or [None]))
+    if tags is None and tokenizer.kind != "whitespace":  # the treebank's words are cut again
+        return (encode_sentences(map(" ".join, corpus), tokenizer) for corpus in corpora)
+    return corpora
+
+
+def corpus_blocks(
+    source: CorpusSource,
+    tokenizer: Tokenizer,
+    encoding: str = "utf-8",
+    tags: TagRequest | None = None,
+) -> Iterator[Corpus]:
+    """A corpus in pieces of bounded size, without blank sentences. An empty one is an error.
+
+    With `tags`, files are read as tagged text.
+    """
     name = "the corpus"
     blocks: Iterable[Corpus]
     if isinstance(source, Corpus):
         blocks = [source]
     elif isinstance(source, str | os.PathLike):
         name = display_name(source)
-        blocks = _text_corpora(text_blocks(source, encoding), tokenizer)
+        blocks = _file_corpora(source, tokenizer, encoding, tags)
     elif isinstance(source, io.TextIOBase):
         chunks = iter(lambda: "".join(source.readlines(1 << 23)), "")
         lines = (chunk.removeprefix("\ufeff").removesuffix("\n") + "\n" for chunk in chunks)
         blocks = _text_corpora(lines, tokenizer)
     elif _are_paths(source):
-        blocks = chain.from_iterable(corpus_blocks(path, tokenizer, encoding) for path in source)
+        blocks = chain.from_iterable(corpus_blocks(p, tokenizer, encoding, tags) for p in source)
     elif isinstance(source, Iterable):
         items = iter(source)
         batches = iter(lambda: list(islice(items, _BLOCK_SENTENCES)), [])
@@ -65,26 +101,39 @@ def corpus_blocks(
         raise ValueError(f"{name} is empty: it holds no words")
 
 
-def as_corpus(source: CorpusSource, tokenizer: Tokenizer, encoding: str = "utf-8") -> Corpus:
+def as_corpus(
+    source: CorpusSource,
+    tokenizer: Tokenizer,
+    encoding: str = "utf-8",
+    tags: TagRequest | None = None,
+) -> Corpus:
     """The whole of a corpus, without blank sentences. An empty one is an error."""
     if _are_paths(source):
-        return read_corpus(source, tokenizer, encoding)  # type: ignore[arg-type]
+        return read_corpus(source, tokenizer, encoding, tags)  # type: ignore[arg-type]
     blocks = []
     with progress("Reading") as advance:
-        for block in corpus_blocks(source, tokenizer, encoding):
+        for block in corpus_blocks(source, tokenizer, encoding, tags):
             blocks.append(block)
             advance(1)
     corpus = Corpus.concatenate(blocks)
-    return corpus if isinstance(source, Corpus) else corpus.as_one_document()
+    if isinstance(source, Corpus):
+        return corpus
+    # The edge of a block is not that of a document.
+    edges = offsets_of(torch.tensor(list(map(len, blocks))))
+    inner = [block.document_offsets[1:-1] + edges[i] for i, block in enumerate(blocks)]
+    return replace(corpus, document_offsets=torch.cat([edges[[0, -1]], *inner]).unique())
 
 
 def read_corpus(
-    paths: PathLike | Sequence[PathLike], tokenizer: Tokenizer, encoding: str
+    paths: PathLike | Sequence[PathLike],
+    tokenizer: Tokenizer,
+    encoding: str,
+    tags: TagRequest | None = None,
 ) -> Corpus:
     files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not files:
         raise ValueError("no files were given")
-    return Corpus.concatenate([as_corpus(path, tokenizer, encoding) for path in files])
+    return Corpus.concatenate([as_corpus(path, tokenizer, encoding, tags) for path in files])
 
 
 def _are_paths(source: object) -> bool:

@@ -36,12 +36,17 @@ class Spans:
     text: np.ndarray
     bounds: np.ndarray
 
+    @staticmethod
+    def padded(lines: bytes) -> np.ndarray:
+        """Bytes in the form that `text` needs."""
+        if len(lines) >= 2**31:
+            raise ValueError("a line is longer than the limit of 2 GB")
+        return np.frombuffer(lines + _PADDING, np.uint8)
+
     @classmethod
     def cut(cls, lines: bytes) -> tuple[Self, np.ndarray]:
         """The fields of whole lines, and the offsets `[lines + 1]` of each line's first."""
-        if len(lines) >= 2**31:
-            raise ValueError("a line is longer than the limit of 2 GB")
-        text = np.frombuffer(lines + _PADDING, np.uint8)
+        text = cls.padded(lines)
         edges, offsets = np.empty(len(lines) + 2, np.int32), np.empty(len(lines) + 2, np.int32)
         offsets[0] = 0
         offsets = offsets[: _cut(text, len(lines), edges, offsets)].astype(np.int64)

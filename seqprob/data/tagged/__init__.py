@@ -1,0 +1,18 @@
+"""Files of tagged text: CoNLL-U, columns, and word/TAG."""
+
+from seqprob.data.tagged.choice import Tags, choose_layout, named_layout
+from seqprob.data.tagged.layout import Block, Layout
+from seqprob.data.tagged.reader import read_blocks, tagged_corpora
+from seqprob.data.tagged.tag_maps import TagMapSource, resolve_tag_map
+
+__all__ = [
+    "Block",
+    "Layout",
+    "TagMapSource",
+    "Tags",
+    "choose_layout",
+    "named_layout",
+    "read_blocks",
+    "resolve_tag_map",
+    "tagged_corpora",
+]
