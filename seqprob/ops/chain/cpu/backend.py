@@ -8,8 +8,7 @@ from torch import Tensor
 
 from ..problem import Chains, SymbolChains, SymbolCounts
 from .backward import Counts, backward
-from .forward import KEEP_ALL, KEEP_NOTHING, KEEP_SCORES
-from .layout import TILE, Batch, aligned
+from .layout import KEEP_ALL, KEEP_NOTHING, KEEP_SCORES, TILE, Batch, aligned
 from .panels import pack
 from .paths import best_paths, k_best_paths, sample_paths
 from .schedule import Pieces, Sweep

@@ -11,9 +11,9 @@ import numpy as np
 
 from seqprob.runtime import jit
 
-from .forward import exact_arrivals, total_with
 from .layout import TILE, Batch, Chart, kernel, matrix_at, row_of
 from .panels import Panels, accumulate, sum_product
+from .rows import exact_arrivals, total_with
 from .simd import (
     LANES,
     add_product,
@@ -60,7 +60,7 @@ def _share_exactly(
     arcs: np.ndarray,
 ) -> None:
     """Share a panel's `posteriors` among their sources in log space, adding to `earlier[S]`."""
-    top, total = exact_arrivals(scores, at, transitions, first_arc, count, sources, False)
+    top, total = exact_arrivals(scores, at, transitions, first_arc, count, sources, np.bool_(False))
     ratio = where(posteriors > 0, posteriors / total, 0.0)
     for k in range(len(sources)):
         arc = first_arc + sources[k] * transitions.shape[3]
@@ -108,10 +108,10 @@ def backward(
 ) -> None:
     """Add up the posteriors of `members`, each sequence's times its entry in `weights[B]`.
 
-    `chart` is what `forward` kept, and is overwritten. `work` is `[3, group + TILE, P]`.
+    `chart` is what the forward pass kept, and is overwritten. `work` is `[3, group + TILE, P]`.
     """
     _, symbols, starts, lengths, transitions, _, final = batch
-    sizes, sources, _, _, floors = panels
+    sizes, sources, floors = panels.sizes, panels.sources, panels.floors
     slots, scores, factors, products = chart
     marginals, symbol_counts, ends, arcs = counts
     posteriors, exact, returned = work[0], work[1], work[2]
@@ -120,7 +120,7 @@ def backward(
     mode = flush_subnormals(True)
     for first in range(0, len(members), group):
         size, longest = min(group, len(members) - first), members[first]
-        matrix, active, rows = row_of(sizes, longest), 0, 0
+        matrix, active, rows = row_of(sizes, longest), np.int64(0), np.int64(0)
         for step in range(lengths[longest] - 1, -1, -1):
             slot = slots[starts[longest] + step]
             for row in range(active):
@@ -146,7 +146,7 @@ def backward(
                             arcs,
                         )
             if packed:
-                sum_product(transposed, matrix, products[slot:], active, returned)
+                sum_product(transposed, matrix, products, slot, active, returned, np.int64(0))
 
             continuing = active
             while active < size and lengths[members[first + active]] > step:
@@ -164,7 +164,11 @@ def backward(
                         mass = mass + posterior
                 else:
                     possible = math.isfinite(totals[sequence])
-                    last = total_with(scores, at, final, sequence, True) if possible else np.nan
+                    last = (
+                        total_with(scores, at, final, sequence, np.bool_(True))
+                        if possible
+                        else np.nan
+                    )
                     for j in range(0, states, LANES):
                         end = load_scores(final, row_of(final, sequence) * states + j, states - j)
                         posterior = exp(like(end, load(scores, at + j) + end - last))

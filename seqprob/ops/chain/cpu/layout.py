@@ -10,13 +10,17 @@ import numpy as np
 
 from seqprob.runtime import jit
 
-from .simd import LANES
+from .simd import LANES, entry
 
 TILE = 8
 """How many sequences the matrix product takes at once."""
 
+KEEP_NOTHING, KEEP_SCORES, KEEP_ALL = range(3)
+"""How much of its `Chart` a forward pass leaves."""
+
 # These kernels allocate nothing, and compile and run faster without reference counts.
 kernel = jit.kernel(_nrt=False)
+pasted = jit.kernel(_nrt=False, forceinline=True)  # for calls made at every step
 
 
 class Batch(NamedTuple):
@@ -35,7 +39,7 @@ class Chart(NamedTuple):
     """What the forward pass leaves, a row for each position. A group's steps are adjacent."""
 
     slots: np.ndarray  # [positions], each one's row
-    scores: np.ndarray  # [rows, P] float64: forward scores less their maximum
+    scores: np.ndarray  # [rows, P] float64: forward scores, less a constant for each row
     factors: np.ndarray  # [rows, P]: the same as the product takes them, exponentiated for sums
     products: np.ndarray  # [rows, P]: `factors` times the transitions
 
@@ -44,6 +48,12 @@ class Chart(NamedTuple):
 def row_of(array: np.ndarray, index: int) -> int:
     """`index`, or 0 in an array whose one row serves all."""
     return index if len(array) > 1 else 0
+
+
+@jit.inline
+def emissions_at(symbols: np.ndarray, position: int, states: int) -> int:
+    """The flat index of a position's emissions."""
+    return (entry(symbols, position) if len(symbols) else position) * states
 
 
 @jit.inline

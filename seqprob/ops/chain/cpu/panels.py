@@ -13,12 +13,14 @@ import numpy as np
 from seqprob.runtime import jit
 
 from ..precision import log_floor
-from .layout import aligned, kernel, padded
+from .layout import TILE, aligned, kernel, padded, pasted
 from .simd import (
     LANES,
     add_product,
     any_lane,
+    entry,
     gather_scores,
+    lane_max,
     like,
     load,
     load_one,
@@ -42,6 +44,9 @@ class Panels(NamedTuple):
     weights: np.ndarray  # [M * Q, S * LANES]: their scores less `shifts`, exponentiated for sums
     shifts: np.ndarray  # [M, P] float64: each column's best score
     floors: np.ndarray  # [M, P]: a product below this is imprecise, and is computed again
+    lags: np.ndarray  # [M, P]: `shifts` less their highest
+    peaks: np.ndarray  # [M] float64: that highest
+    floor: float  # `floors`, where a column has arcs
 
 
 def pack(transitions: np.ndarray, best: bool, transposed: bool = False) -> Panels:
@@ -56,25 +61,33 @@ def pack(transitions: np.ndarray, best: bool, transposed: bool = False) -> Panel
             np.empty((0, 0), dtype),
             np.zeros((1, width)),
             np.full((1, width), np.inf, dtype),
+            np.empty((0, 0), dtype),
+            np.empty(0),
+            math.inf,
         )
+    floor = log_floor(dtype.itemsize, best)
     panels = Panels(
         np.zeros((count, across), np.int64),
         np.empty((count * across, states), np.int32),
         aligned(count * across, states * LANES, dtype),
-        np.full((count, width), -np.inf),
+        np.empty((count, width)),
         np.empty((count, width), dtype),
+        np.empty((count, width), dtype),
+        np.empty(count),
+        floor if best else math.exp(floor),
     )
-    floor = log_floor(dtype.itemsize, best)
-    _fill(transitions, best, transposed, floor if best else math.exp(floor), panels)
+    _fill(transitions, best, transposed, panels)
     return panels
 
 
 @kernel
-def _fill(transitions: np.ndarray, best: bool, transposed: bool, floor: float, out: Panels) -> None:
-    sizes, sources, weights, shifts, floors = out
+def _fill(transitions: np.ndarray, best: bool, transposed: bool, out: Panels) -> None:
+    sizes, sources, weights, shifts, floors, lags, peaks, floor = out
     states, width = transitions.shape[2], shifts.shape[1]
     for m in range(len(transitions)):
-        matrix = m * states * states
+        matrix, tops = m * states * states, like(shifts, -np.inf)
+        for j in range(0, states, LANES):
+            store(shifts, m * width + j, tops)
         for i in range(states):
             for j in range(0, states, LANES):
                 arcs = minimum(
@@ -82,6 +95,10 @@ def _fill(transitions: np.ndarray, best: bool, transposed: bool, floor: float, o
                 )
                 store(shifts, m * width + j, maximum(arcs, load(shifts, m * width + j)))
         for j in range(0, states, LANES):
+            tops = maximum(load(shifts, m * width + j), tops)
+        peaks[m] = lane_max(tops)
+        for j in range(0, states, LANES):
+            store(lags, m * width + j, load(shifts, m * width + j) - peaks[m])
             reachable = load(shifts, m * width + j) > -np.inf
             store(floors, m * width + j, where(reachable, like(floors, floor), -np.inf))
         for first in range(0, states, _ROWS_AT_ONCE):
@@ -120,43 +137,61 @@ def accumulate(step: Any, totals: Any, left: np.ndarray, at: int, stride: int, r
 
 
 @jit.inline
-def _multiply(
-    step: Any, plus: Any, zero: Any, panels: Panels, matrix: int, left: Any, rows: int, out: Any
-) -> None:
+def _multiply(step: Any, plus: Any, zero: Any, operands: Any) -> None:
+    panels, matrix, left, begin, rows, out, out_begin = operands
     sizes, sources, weights = panels.sizes, panels.sources, panels.weights
-    stride, across = left.shape[1], sizes.shape[1]
+    stride, across, states = left.shape[1], sizes.shape[1], sources.shape[1]
     for q in range(across):
-        panel, size = matrix * across + q, sizes[matrix, q]
-        listed, first, row = sources[panel], panel * weights.shape[1], 0
+        first = (matrix * across + q) * states
+        last, row = first + entry(sizes, matrix * across + q), 0
         while rows - row > 2:  # a part-filled tile reads and writes spare rows
-            totals = (zero, zero, zero, zero, zero, zero, zero, zero)
-            for k in range(size):
-                at, right = row * stride + listed[k], load(weights, first + k * LANES)
-                totals = accumulate(step, totals, left, at, stride, right)
+            totals, at = (zero, zero, zero, zero, zero, zero, zero, zero), (begin + row) * stride
+            for k in range(first, last):
+                totals = accumulate(
+                    step, totals, left, at + entry(sources, k), stride, load(weights, k * LANES)
+                )
+            at = (out_begin + row) * stride + q * LANES
             for total in totals:
-                store(out, row * stride + q * LANES, total)
-                row += 1
+                store(out, at, total)
+                at += stride
+            row += TILE
         while row < rows:
-            a, b, c, d, at = zero, zero, zero, zero, row * stride
-            for k in range(0, size - 3, 4):
-                weight = first + k * LANES
-                a = step(a, load_one(left, at + listed[k]), load(weights, weight))
-                b = step(b, load_one(left, at + listed[k + 1]), load(weights, weight + LANES))
-                c = step(c, load_one(left, at + listed[k + 2]), load(weights, weight + 2 * LANES))
-                d = step(d, load_one(left, at + listed[k + 3]), load(weights, weight + 3 * LANES))
-            for k in range(size - size % 4, size):
-                a = step(a, load_one(left, at + listed[k]), load(weights, first + k * LANES))
-            store(out, at + q * LANES, plus(plus(a, b), plus(c, d)))
+            a, b, c, d, at, k = zero, zero, zero, zero, (begin + row) * stride, first
+            while k + 4 <= last:
+                a = step(a, load_one(left, at + entry(sources, k)), load(weights, k * LANES))
+                b = step(
+                    b, load_one(left, at + entry(sources, k + 1)), load(weights, (k + 1) * LANES)
+                )
+                c = step(
+                    c, load_one(left, at + entry(sources, k + 2)), load(weights, (k + 2) * LANES)
+                )
+                d = step(
+                    d, load_one(left, at + entry(sources, k + 3)), load(weights, (k + 3) * LANES)
+                )
+                k += 4
+            total = plus(plus(a, b), plus(c, d))
+            while k < last:
+                total = step(
+                    total, load_one(left, at + entry(sources, k)), load(weights, k * LANES)
+                )
+                k += 1
+            store(out, (out_begin + row) * stride + q * LANES, total)
             row += 1
 
 
-@kernel
-def sum_product(panels: Panels, matrix: int, left: np.ndarray, rows: int, out: np.ndarray) -> None:
-    """`out[:rows] = left[:rows] @ matrix`. Both arrays have `TILE` rows to spare."""
-    _multiply(add_product, operator.add, like(left, 0.0), panels, matrix, left, rows, out)
+@pasted
+def sum_product(
+    panels: Panels, matrix: int, left: Any, begin: int, rows: int, out: Any, out_begin: int
+) -> None:
+    """`out[out_begin:][:rows] = left[begin:][:rows] @ matrix`. Both have `TILE` rows to spare."""
+    operands = panels, matrix, left, begin, rows, out, out_begin
+    _multiply(add_product, operator.add, like(left, 0.0), operands)
 
 
-@kernel
-def max_product(panels: Panels, matrix: int, left: np.ndarray, rows: int, out: np.ndarray) -> None:
+@pasted
+def max_product(
+    panels: Panels, matrix: int, left: Any, begin: int, rows: int, out: Any, out_begin: int
+) -> None:
     """`sum_product` with max for + and + for *."""
-    _multiply(max_sum, maximum, like(left, -np.inf), panels, matrix, left, rows, out)
+    operands = panels, matrix, left, begin, rows, out, out_begin
+    _multiply(max_sum, maximum, like(left, -np.inf), operands)

@@ -7,9 +7,11 @@ import numpy as np
 
 from seqprob.runtime.threads import parallel_map, thread_count
 
-from .forward import KEEP_ALL, KEEP_NOTHING, forward
-from .layout import TILE, Batch, Chart, aligned, padded
+from .exact import exact_forward
+from .layout import KEEP_ALL, KEEP_NOTHING, KEEP_SCORES, TILE, Batch, Chart, aligned, padded
 from .panels import pack
+from .scaled import scaled_forward
+from .scaled_steps import CARRIED
 from .simd import LANES
 
 Result = TypeVar("Result")
@@ -30,8 +32,8 @@ class Sweep:
         width = padded(batch.emissions.shape[1])
         # Rows a power of two apart would share cache sets.
         self.stride = width + (LANES if width % 64 == 0 else 0)
-        shared = batch.transitions.shape[:2] == (1, 1)
-        self.group = (2 * TILE if width <= 128 else 4 * TILE) if shared else 1
+        together = batch.transitions.shape[:2] == (1, 1) and width > LANES
+        self.group = (2 * TILE if width <= 128 else 4 * TILE) if together else 1
         positions = len(batch.symbols) or len(batch.emissions)
         self.totals = np.zeros(len(batch.lengths))
         self.prefixes = np.zeros(positions if prefixes else 0)
@@ -74,16 +76,12 @@ class Sweep:
         factors = aligned(2 * factor_rows, self.stride, dtype)
         scores = aligned(rows, self.stride, np.float64)
         chart = Chart(self._slots, scores, factors[:factor_rows], factors[factor_rows:])
+        # Sampling needs every step's log scores, and a matrix for each step has no products.
+        scaled = batch.transitions.shape[1] == 1 and (self.best or keep != KEEP_SCORES)
+        carry = np.empty((self.group, CARRIED))
         for members in share:
-            forward(
-                batch,
-                self.panels,
-                members,
-                self.group,
-                self.best,
-                keep,
-                chart,
-                self.totals,
-                self.prefixes,
-            )
+            task = batch, self.panels, members, self.group, self.best, keep, chart
+            scaled = scaled and scaled_forward(*task, self.totals, self.prefixes, carry)
+            if not scaled:
+                exact_forward(*task, self.totals, self.prefixes)
             yield members, chart

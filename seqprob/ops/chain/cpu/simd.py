@@ -166,6 +166,13 @@ for _function, _instruction in {
     _define_operator(_function, _instruction)
 
 
+@primitive(types.int64)
+def entry(code: Emitter) -> Any:
+    """`entry(array, at)`: one integer, without the instructions that allow for a negative index."""
+    value = code.builder.load(code.element(code.integer(1)))
+    return code.context.cast(code.builder, value, code.kinds[0].dtype, types.int64)
+
+
 @primitive(_first_vector)
 def load(code: Emitter) -> Any:
     """`load(array, at)`: the lanes from flat index `at`."""
@@ -221,6 +228,12 @@ def store_part(code: Emitter) -> None:
 def like(code: Emitter) -> Any:
     """`like(model, value)`: a scalar or vector, as a vector with an array's or vector's dtype."""
     return code.vector(1)
+
+
+@primitive(_first_vector)
+def spread(code: Emitter) -> Any:
+    """`spread(vector, lane)`: one lane, in every lane."""
+    return code.broadcast(code.builder.extract_element(code.values[0], code.integer(1)))
 
 
 @primitive(_widest)

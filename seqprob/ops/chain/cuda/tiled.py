@@ -84,10 +84,10 @@ def tiled_step(
                             partial = tl.maximum(partial, left + scale[:, None, None] + right)
                         else:
                             partial += left * scale[:, None, None] * right
-            if BEST:
-                product = tl.max(partial, 1)
-            else:
-                product = tl.log(product if DOT else tl.sum(partial, 1))
+            if not DOT:
+                product = tl.max(partial, 1) if BEST else tl.sum(partial, 1)
+            if not BEST:
+                product = tl.log(product)
             shift = tl.load(shifts + states)[None, :]
             arrival = top[:, None] + shift.to(tl.float64) + product.to(tl.float64)
             imprecise = (product < FLOOR) & (shift > -INF) & (emission > -INF)

@@ -1,15 +1,12 @@
-"""The forward recursion, in the log and max semirings (Rabiner 1989, eqs. 20 and 33a)."""
+"""The forward recursion on a float64 chart, for any input (Rabiner 1989, eqs. 20 and 33a)."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from seqprob.runtime import jit
-from seqprob.runtime.intrinsics import prefetch
-
-from .layout import Batch, Chart, kernel, matrix_at, row_of
+from .layout import KEEP_ALL, KEEP_NOTHING, Batch, Chart, emissions_at, kernel, matrix_at, row_of
 from .panels import Panels, max_product, sum_product
+from .rows import exact_arrivals, total_with
 from .simd import (
     LANES,
     any_lane,
@@ -17,7 +14,6 @@ from .simd import (
     lane_sum,
     like,
     load,
-    load_one,
     load_scores,
     maximum,
     minimum,
@@ -26,61 +22,9 @@ from .simd import (
 )
 from .simd_math import exp, flush_subnormals, log
 
-KEEP_NOTHING, KEEP_SCORES, KEEP_ALL = range(3)
-
-_STEPS_AHEAD = 3  # of emissions to prefetch: a group reads more streams than the hardware follows
-
 
 @kernel
-def exact_arrivals(
-    scores: np.ndarray,
-    at: int,
-    transitions: np.ndarray,
-    arcs: int,
-    count: int,
-    sources: Any,
-    best: bool,
-) -> tuple[Any, Any]:
-    """A panel's log-sum-exp over `sources`, as its largest terms and the sums relative to them.
-
-    `at` and `arcs` are the flat indices of the chart's row and of the panel's `count` columns.
-    """
-    states = transitions.shape[3]
-    top, total = like(scores, -np.inf), like(transitions, 1.0 if best else 0.0)
-    for k in range(len(sources)):
-        arc = load_scores(transitions, arcs + sources[k] * states, count)
-        top = maximum(load_one(scores, at + sources[k]) + minimum(arc, np.inf), top)
-    if not best and any_lane(top > -np.inf):
-        for k in range(len(sources)):
-            arc = load_scores(transitions, arcs + sources[k] * states, count)
-            total = total + exp(like(arc, load_one(scores, at + sources[k]) + arc - top))
-    return top, total
-
-
-@kernel
-def total_with(scores: np.ndarray, at: int, final: np.ndarray, sequence: int, best: bool) -> float:
-    """The log-sum-exp or max of a row of the chart plus a sequence's final scores."""
-    states = final.shape[1]
-    end, tops, total = row_of(final, sequence) * states, like(scores, -np.inf), like(final, 0.0)
-    for j in range(0, states, LANES):
-        score = load(scores, at + j) + load_scores(final, end + j, states - j)
-        tops = maximum(minimum(score, np.inf), tops)
-    top = lane_max(tops)
-    if best or not math.isfinite(top):
-        return top
-    for j in range(0, states, LANES):
-        score = load(scores, at + j) + load_scores(final, end + j, states - j)
-        total = total + exp(like(total, score - top))
-    return top + math.log(np.float64(lane_sum(total)))
-
-
-@jit.inline
-def _emissions_at(symbols: np.ndarray, position: int, states: int) -> int:
-    return (symbols[position] if len(symbols) else position) * states
-
-
-@kernel
-def forward(
+def exact_forward(
     batch: Batch,
     panels: Panels,
     members: np.ndarray,
@@ -97,25 +41,22 @@ def forward(
     of the paths that reach each position. NaN or +inf among the scores makes a total NaN.
     """
     emissions, symbols, starts, lengths, transitions, initial, final = batch
-    sizes, sources, _, shifts, floors = panels
+    sizes, sources, shifts, floors = panels.sizes, panels.sources, panels.shifts, panels.floors
     slots, scores, factors, products = chart
     states, stride, width = emissions.shape[1], scores.shape[1], shifts.shape[1]
     packed = transitions.shape[1] == 1
     mode = flush_subnormals(True)
-    slot = before = 0
+    slot = before = np.int64(0)
     for first in range(0, len(members), group):
-        active, step = min(group, len(members) - first), 0
+        active, step = min(group, len(members) - first), np.int64(0)
         matrix = row_of(sizes, members[first])
         while active:
             here, earlier = (slot, before) if keep == KEEP_ALL else (0, 0)
             for row in range(active):
                 sequence = members[first + row]
                 position, at = starts[sequence] + step, (slot + row) * stride
-                emission = _emissions_at(symbols, position, states)
-                ahead = position + min(_STEPS_AHEAD, lengths[sequence] - 1 - step)
-                coming = _emissions_at(symbols, ahead, states)
+                emission = emissions_at(symbols, position, states)
                 for j in range(0, states, LANES):
-                    prefetch(emissions, coming + j)
                     score = like(scores, load_scores(emissions, emission + j, states - j))
                     if step == 0:
                         start = row_of(initial, sequence) * states + j
@@ -175,7 +116,7 @@ def forward(
             if not packed:
                 products[here] = 0
             elif best:
-                max_product(panels, matrix, factors[here:], active, products[here:])
+                max_product(panels, matrix, factors, here, active, products, here)
             else:
-                sum_product(panels, matrix, factors[here:], active, products[here:])
+                sum_product(panels, matrix, factors, here, active, products, here)
     flush_subnormals(mode)
