@@ -1,7 +1,5 @@
 """`python -m seqprob`."""
 
-import sys
+from seqprob.cli.main import program
 
-from seqprob.cli.main import main
-
-sys.exit(main())
+program()

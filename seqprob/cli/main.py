@@ -1,5 +1,6 @@
 """Choosing a command, and ending cleanly whatever happens in it."""
 
+import gc
 import logging
 import os
 import signal
@@ -8,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 from seqprob.cli.menu import Menu, choose
 from seqprob.runtime.terminal import printable
@@ -42,6 +43,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         _say(f"error: {_cause(error)}")
         return USER_ERROR
     return 0
+
+
+def program() -> NoReturn:
+    """`main` as a whole process."""
+    # Torch makes so many objects that collecting garbage would slow both its import and the exit.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _run(argv: list[str]) -> None:

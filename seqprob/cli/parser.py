@@ -16,7 +16,8 @@ class Parser(ArgumentParser):
     """Mistakes become `ValueError`, and `--min-count` is `--min_count`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **{"print_config": None, **kwargs})
+        kwargs.setdefault("print_config", None)
+        super().__init__(*args, **kwargs)
         self._settings: list[str] = []
 
     def add_settings(self, model_class: type) -> None:

@@ -33,13 +33,17 @@ def inference(
 
     @wraps(method)
     def wrapper(model: Model, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        training = [module for module in model.modules() if module.training]
+        training = (
+            [module for module in model.modules() if module.training] if model.training else []
+        )
+        had_gradients = torch.is_grad_enabled()
         for module in training:
             module.training = False
+        torch.set_grad_enabled(False)
         try:
-            with torch.no_grad():
-                return method(model, *args, **kwargs)
+            return method(model, *args, **kwargs)
         finally:
+            torch.set_grad_enabled(had_gradients)
             for module in training:
                 module.training = True
 

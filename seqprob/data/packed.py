@@ -148,6 +148,8 @@ class Packed:
 
     def sum_events(self, values: Tensor) -> Tensor:
         """Each sentence's total `[B]` of per-event values, in float64 and without gradients."""
+        if values.is_cpu and len(self) == 1:  # the fixed costs below would show
+            return values.sum(0, keepdim=True, dtype=torch.float64)
         if values.is_cpu:
             starts = self.offsets.numpy()[:-1] + np.arange(len(self))
             return torch.from_numpy(np.add.reduceat(values.numpy(), starts, dtype=np.float64))

@@ -11,6 +11,7 @@ _TOKEN = regex.compile(
       [a-zA-Z]++(?=[ ])                                      # the common case, quickly
     | <(?i:unk|/?s)>
     | (?:{_TITLE})\. | (?:\p{{L}}\p{{M}}*\.){{2,}}+(?!{_LETTER})   # Dr.  e.g.
+    | (?!I)\p{{Lu}}\p{{M}}*\.(?=[^\S\n]++\p{{Lu}})                # an initial
     | {_LETTER}++(?:(?:['’-]|(?<=\d)[.,:](?=\d)){_LETTER}++)*+     # don't  3.14
     | \.{{2,}} | -{{2,}}
     | \n

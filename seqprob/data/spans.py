@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy import uint32, uint64
+from numba import uint32, uint64
 
 from seqprob.runtime.intrinsics import load_eight, prefetch
 from seqprob.runtime.jit import inline, kernel

@@ -1,10 +1,10 @@
 """The words that a model knows, and their ids."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
-from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from seqprob.data.encoding import BOS, EOS, UNK, as_list, encode_sentences
 from seqprob.data.packed import Packed
 from seqprob.data.sources import CorpusSource, Sentences, as_corpus, text_blocks
 from seqprob.data.tokenizer import Tokenizer, TokenizerSource, split_fields
+from seqprob.data.word_index import WordIndex
 from seqprob.runtime import memory
 from seqprob.runtime.checks import check_integer
 from seqprob.runtime.files import PathLike, display_name, inner_extension
@@ -65,10 +66,11 @@ class Vocabulary:
             raise ValueError("a vocabulary's words must be strings")
         self.words += [special for special in (unk, bos, eos) if special not in self.words]
         self.unk_id, self.bos_id, self.eos_id = map(self.words.index, (unk, bos, eos))
-        self._ids = dict(zip(self.words, range(len(self.words)), strict=True))
-        if len(self._ids) < len(self.words):
-            twice = next(word for i, word in enumerate(self.words) if self._ids[word] != i)
-            raise ValueError(f"the vocabulary lists {twice!r} twice")
+        if len(set(self.words)) < len(self.words):
+            raise ValueError(
+                f"the vocabulary lists {Counter(self.words).most_common(1)[0][0]!r} twice"
+            )
+        self._index = WordIndex(self.words)
 
     @classmethod
     def fit(
@@ -196,14 +198,14 @@ class Vocabulary:
     def __contains__(self, word: object) -> bool:
         if not isinstance(word, str):
             return False
-        return word in self._special_ids or self.tokenizer.normalize([word])[0] in self._ids
+        return (
+            word in self._special_ids or self.tokenizer.normalize([word])[0] in self._index.places
+        )
 
     def __getitem__(self, word: str) -> int:
         if not isinstance(word, str):
             raise ValueError(f"a vocabulary is indexed by word; for an id, use .words[{word!r}]")
-        return self._special_ids.get(
-            word, self._ids.get(self.tokenizer.normalize([word])[0], self.unk_id)
-        )
+        return self._special_ids.get(word, int(self._look_up([word])[0]))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Vocabulary) and self.to_dict() == other.to_dict()
@@ -226,9 +228,9 @@ class Vocabulary:
         if len(items) == 1 and isinstance(items[0], str) and len(items[0]) < 4096:
             # One short sentence: the fixed cost of a Corpus would be most of the call.
             ids = self._look_up(self.tokenizer.split(items[0]))
-            if self.bos_id not in ids and self.eos_id not in ids:
-                flat, offsets = np.array(ids, np.int32), np.array([0, len(ids)], np.int64)
-                return Packed(torch.from_numpy(flat), torch.from_numpy(offsets))
+            if {self.bos_id, self.eos_id}.isdisjoint(ids.tolist()):
+                offsets = np.array([0, len(ids)], np.int64)
+                return Packed(torch.from_numpy(ids), torch.from_numpy(offsets))
         if len(items) < 4096 or not isinstance(items[0], str):
             return self._renumber(encode_sentences(items, self.tokenizer))
         parts = parallel_map(
@@ -252,8 +254,8 @@ class Vocabulary:
             for id_ in ids.aminmax():
                 check_integer("an id", int(id_), 0, len(self) - 1)
 
-    def _look_up(self, words: list[str]) -> list[int]:
-        return list(map(self._ids.get, self.tokenizer.normalize(words), repeat(self.unk_id)))
+    def _look_up(self, words: list[str]) -> np.ndarray:
+        return self._index.find(self.tokenizer.normalize(words), self.unk_id)
 
     def _renumber(self, corpus: Corpus) -> Packed:
         if corpus.tokenizer and not corpus.tokenizer.cuts_like(self.tokenizer):
@@ -261,13 +263,12 @@ class Vocabulary:
                 f"the corpus was cut by a {corpus.tokenizer.kind} tokenizer and the vocabulary has "
                 f"another ({self.tokenizer.kind}); read it with tokenizer=vocabulary.tokenizer"
             )
-        found: Sequence[int]
         if corpus.holds_ids:
-            found = list(map(int, corpus.words))
-            check_integer("an id", max(found, default=0), 0, len(self) - 1)
+            given = list(map(int, corpus.words))
+            check_integer("an id", max(given, default=0), 0, len(self) - 1)
+            ids = np.array(given, np.int32)
         else:
-            found = self._look_up(corpus.words)
-        ids = np.array(found, np.int32)
+            ids = self._look_up(corpus.words)
         ids[(ids == self.bos_id) | (ids == self.eos_id)] = self.unk_id
         return replace(corpus.packed, ids=memory.gather(torch.from_numpy(ids), corpus.ids))
 

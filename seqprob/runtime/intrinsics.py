@@ -52,6 +52,22 @@ def store_eight(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, index, types.uint64), generate
 
 
+@intrinsic
+def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`if_true if condition else if_false` for integers, as an int64 and without a branch.
+
+    LLVM otherwise turns a choice that depends on a load back into a branch.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = (context.cast(builder, args[i], signature.args[i], types.int64) for i in (1, 2))
+        result = builder.select(args[0], *values)
+        result.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return result
+
+    return types.int64(types.boolean, if_true, if_false), generate
+
+
 SCAN_WIDTH = 16
 
 

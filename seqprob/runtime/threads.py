@@ -42,6 +42,8 @@ def parallel_stream(function: Callable[[Item], Result], items: Iterable[Item]) -
     if threads == 1:
         yield from map(function, items)
         return
+    if torch.is_inference_mode_enabled():  # or workers could not write to the caller's tensors
+        function = torch.inference_mode()(function)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:

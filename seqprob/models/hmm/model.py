@@ -145,7 +145,7 @@ class HMM(BaseLM):
 
     @property
     def normalized(self) -> bool:
-        return self.end and given.sums_to_one(self.log_tables)
+        return self.end and (self._vocabulary is None or given.sums_to_one(self.log_tables))
 
     def _set(self, parameters: Parameters, names: list[str]) -> None:
         self.tables.set(

@@ -126,7 +126,7 @@ class NGramCounts:
         if self.order != other.order:
             raise ValueError(f"cannot add counts of the orders {self.order} and {other.order}")
         device = self.trie.device
-        parts = [self, other.to(device)]
+        parts: list[NGramCounts] = [self, other.to(device)]
         vocabulary, maps = Vocabulary.union([part.vocabulary for part in parts])
         maps = [word_map.to(device) for word_map in maps]
         trie, rows = trie_ops.merge([part.trie for part in parts], maps, len(vocabulary))

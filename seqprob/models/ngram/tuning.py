@@ -24,6 +24,7 @@ _FEWEST_OWN_EVENTS = 100  # a smaller part of the training text would tune to no
 _MAX_EVALUATIONS = 60
 
 
+@torch.inference_mode(False)
 def tune(
     problem: SmoothingProblem, proposed: Sequence[Mapping[str, Any]], valid: Packed | None
 ) -> Parameters:
@@ -51,7 +52,7 @@ def tune(
     if valid is None:
         problem = SmoothingProblem(problem.counts.without(held_out), problem.smoother)
 
-    with torch.inference_mode(False), torch.enable_grad(), progress("Tuning") as advance:
+    with torch.enable_grad(), progress("Tuning") as advance:
         likelihood = HeldOutLikelihood(problem, held_out)
         # Each free value is the logit of a parameter's place between its bounds, in logs.
         free = {

@@ -6,7 +6,7 @@ is `word << 32 | origin`, which makes all keys distinct.
 
 import numpy as np
 import torch
-from numpy import uint32, uint64
+from numba import uint32, uint64
 from torch import Tensor
 
 from seqprob.runtime.intrinsics import prefetch

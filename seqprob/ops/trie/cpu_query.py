@@ -6,15 +6,16 @@ its next cache line a whole round before it needs it.
 
 import numpy as np
 import torch
-from numpy import int32, uint32
+from numba import int32, uint32
 from torch import Tensor
 
 from seqprob.ops.trie.tables import UNSEEN, BackoffTables, Trie
-from seqprob.runtime.intrinsics import SCAN_WIDTH, prefetch, scan
+from seqprob.runtime.intrinsics import SCAN_WIDTH, choose, prefetch, scan
 from seqprob.runtime.jit import kernel
 from seqprob.runtime.threads import even_ranges, parallel_map
 
 _BLOCK = 1024  # searches in lockstep
+_AHEAD = 24
 _TASK = 1 << 15  # searches that a thread takes at a time
 
 
@@ -34,7 +35,9 @@ def _search(
     for j in range(count):
         context = uint32(contexts[j])
         begin = uint32(first[context])
-        width = uint32(first[context + uint32(1)] - first[context])
+        # Successors are distinct and sorted, so word w is among the first w + 1. With the
+        # commonest words numbered first, that cuts most searches short.
+        width = uint32(min(first[context + uint32(1)] - first[context], wanted[j] + 1))
         low[j], span[j] = begin, width
         wide = width > SCAN_WIDTH
         prefetch(words, begin + (width >> uint32(1)) * wide)
@@ -45,7 +48,8 @@ def _search(
         for t in range(left):
             j = todo[t]
             half = uint32(span[j] >> uint32(1))
-            begin = uint32(low[j] + half * (words[uint32(low[j] + half)] <= wanted[j]))
+            middle = uint32(low[j] + half)
+            begin = uint32(choose(words[middle] <= wanted[j], middle, low[j]))
             width = uint32(span[j] - half)
             low[j], span[j] = begin, width
             wide = width > SCAN_WIDTH
@@ -54,6 +58,8 @@ def _search(
             kept = uint32(kept + wide)
         left = kept
     for j in range(count):
+        ahead = uint32(min(j + _AHEAD, count - 1))
+        prefetch(words, low[ahead] + span[ahead] - 1)  # a scan may cross into a second line
         place = scan(words, low[j], span[j], wanted[j])
         rows[j] = int32(low[j] + place) | -int32(place == SCAN_WIDTH)
 
@@ -136,10 +142,10 @@ def _score(
 
         for length in range(2, order + 1):
             _search(first, words, contexts, wanted, count, rows, scratch)
-            kept, failed = uint32(0), uint32(0)
+            kept, failed, longer_follows = uint32(0), uint32(0), -int32(length < order)
             for j in range(count):
-                event, row = uint32(events[j]), rows[j]
-                failed_events[failed], failed_contexts[failed] = event, contexts[j]
+                event, row, context = uint32(events[j]), rows[j], contexts[j]
+                failed_events[failed], failed_contexts[failed] = event, context
                 failed = uint32(failed + (row < 0))
                 # Branches here would be mispredicted half the time. A miss is all ones.
                 miss = row >> 31
@@ -148,10 +154,9 @@ def _score(
                 events[kept], contexts[kept] = event + 1, row
                 wanted[kept] = target[event + uint32(1)]
                 kept = uint32(kept + (goes_on[event] & ~miss))
-                if length < order:
-                    prefetch(first, row & ~miss)
-            for j in range(failed):
-                prefetch(backoffs, failed_contexts[j])
+                prefetch(first, row & ~miss & longer_follows)
+                prefetch(backoffs, context & miss)
+                prefetch(log_probs, best[event] & (miss | ~longer_follows))
             # A pruned model can list hw and not h'w. A match then voids the back-offs so far.
             for j in range(n):
                 penalty[j] = 0 if matched[j] == length else penalty[j]

@@ -1,7 +1,5 @@
 """Trie look-ups in Triton: one binary search a lane. No launcher waits for the device."""
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
@@ -14,10 +12,11 @@ BLOCK = 256
 
 
 @triton.jit
-def _search(first: Any, words: Any, context: Any, wanted: Any) -> Any:
+def _search(first: tl.tensor, words: tl.tensor, context: tl.tensor, wanted: tl.tensor) -> tl.tensor:
     """The row of (context, wanted), or -1. A negative context searches nothing."""
     low = tl.load(first + context, context >= 0, 0)
     span = tl.load(first + context + 1, context >= 0, 0) - low
+    span = tl.minimum(span, wanted + 1)  # word w is among the first w + 1 successors
     while tl.max(span) > 1:
         half = span >> 1
         probe = tl.load(words + low + half, span > 1, 0)
@@ -27,7 +26,9 @@ def _search(first: Any, words: Any, context: Any, wanted: Any) -> Any:
 
 
 @triton.jit
-def _value(data: Any, book: Any, row: Any, mask: Any, QUANTISED: tl.constexpr) -> Any:
+def _value(
+    data: tl.tensor, book: tl.tensor, row: tl.tensor, mask: tl.tensor, QUANTISED: tl.constexpr
+) -> tl.tensor:
     if QUANTISED:
         value = tl.load(book + tl.load(data + row, mask, 0).to(tl.int32), mask, 0.0)
     else:
@@ -37,7 +38,13 @@ def _value(data: Any, book: Any, row: Any, mask: Any, QUANTISED: tl.constexpr) -
 
 @triton.jit
 def find_kernel(
-    first: Any, words: Any, contexts: Any, wanted: Any, out: Any, count: Any, BLOCK: tl.constexpr
+    first: tl.tensor,
+    words: tl.tensor,
+    contexts: tl.tensor,
+    wanted: tl.tensor,
+    out: tl.tensor,
+    count: tl.tensor,
+    BLOCK: tl.constexpr,
 ) -> None:
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     context = tl.load(contexts + at, at < count, -1)
@@ -47,21 +54,21 @@ def find_kernel(
 
 @triton.jit(do_not_specialize=["order", "opening"])
 def extend_kernel(
-    first: Any,
-    words: Any,
-    log_probs: Any,
-    prob_book: Any,
-    backoffs: Any,
-    backoff_book: Any,
-    targets: Any,
-    opens: Any,
-    shorter_rows: Any,
-    rows: Any,
-    out: Any,
-    out_orders: Any,
-    count: Any,
-    order: Any,
-    opening: Any,
+    first: tl.tensor,
+    words: tl.tensor,
+    log_probs: tl.tensor,
+    prob_book: tl.tensor,
+    backoffs: tl.tensor,
+    backoff_book: tl.tensor,
+    targets: tl.tensor,
+    opens: tl.tensor,
+    shorter_rows: tl.tensor,
+    rows: tl.tensor,
+    out: tl.tensor,
+    out_orders: tl.tensor,
+    count: tl.tensor,
+    order: tl.tensor,
+    opening: tl.tensor,
     QUANTISED: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
@@ -82,14 +89,14 @@ def extend_kernel(
 
 @triton.jit
 def successors_kernel(
-    first: Any,
-    words: Any,
-    log_probs: Any,
-    prob_book: Any,
-    contexts: Any,
-    shifts: Any,
-    out: Any,
-    size: Any,
+    first: tl.tensor,
+    words: tl.tensor,
+    log_probs: tl.tensor,
+    prob_book: tl.tensor,
+    contexts: tl.tensor,
+    shifts: tl.tensor,
+    out: tl.tensor,
+    size: tl.tensor,
     QUANTISED: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:

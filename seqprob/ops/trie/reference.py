@@ -23,16 +23,16 @@ def count_levels(
     stream: Tensor, unigrams: Tensor, order: int, eos: int
 ) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
     """For orders 2 and up: the last words, the counts, and the fan-outs of the order below."""
-    words, counts, fanouts = [], [], []
+    words, counts, fanouts, parent_count = [], [], [], len(unigrams)
     ends, rows = torch.arange(len(stream), device=stream.device), stream
     for _ in range(order - 1):
         goes_on = stream[ends] != eos
         ends = ends[goes_on] + 1
-        parent_count = len(words[-1] if words else unigrams)
         level, fanout, rows = unique_pairs(rows[goes_on], stream[ends], parent_count)
         words.append(level)
         counts.append(torch.bincount(rows, minlength=len(level)).int())
         fanouts.append(fanout)
+        parent_count = len(level)
     return words, counts, fanouts
 
 

@@ -4,7 +4,7 @@ import math
 import re
 
 import numpy as np
-from numpy import uint64
+from numba import uint64
 
 from seqprob.data.spans import Spans
 from seqprob.runtime.intrinsics import load_eight, store_eight
