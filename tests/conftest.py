@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -28,3 +29,40 @@ def corpus_file():
         return path
 
     return find
+
+
+@pytest.fixture
+def write(tmp_path):
+    """`write(name, text or bytes)` makes a file, byte for byte, and returns its path."""
+
+    def make(name, content):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return make
+
+
+@pytest.fixture
+def subword_tokenizer(write):
+    """The path of a Hugging Face tokenizer that asks for truncation, which must be ignored."""
+    pieces = ["the", "[SEP]", "cat", "##s", "[UNK]", "sat", "[CLS]", "dog", "never"]
+    definition = {
+        "version": "1.0",
+        "truncation": {
+            "max_length": 2,
+            "strategy": "LongestFirst",
+            "stride": 0,
+            "direction": "Right",
+        },
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+            "vocab": {piece: id_ for id_, piece in enumerate(pieces)},
+        },
+    }
+    return write("tokenizer.json", json.dumps(definition))

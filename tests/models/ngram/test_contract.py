@@ -1,9 +1,5 @@
-import pytest
-
 import seqprob as sp
 from tests.models.contract import LanguageModelContract
-
-pytestmark = pytest.mark.filterwarnings("ignore::seqprob.models.ngram.FallbackWarning")
 
 
 class TestModifiedKneserNey(LanguageModelContract):
