@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from seqprob.runtime.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from seqprob.ops import lattice as lattice
     from seqprob.ops.chain.api import entropy as entropy
     from seqprob.ops.chain.api import kbest as kbest
     from seqprob.ops.chain.api import log_partition as log_partition
@@ -30,6 +31,7 @@ __getattr__, __all__ = lazy_exports(
             "semiring_sum",
             "viterbi",
         ],
+        "lattice": ["lattice"],
         "logspace": ["logaddexp", "logsumexp"],
         "semirings": ["Semiring"],
     },

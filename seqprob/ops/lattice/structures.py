@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from seqprob.ops.segments import offsets_of, owners, ranges
+from seqprob.runtime import memory
 
 MAX_ENTRIES = 2**31 - 1
 
@@ -141,12 +142,13 @@ class Transitions(NamedTuple):
         if max(table.numel(), rows.numel()) > MAX_ENTRIES:
             raise ValueError(f"table and rows may have at most {MAX_ENTRIES:,} entries each")
         states = torch.arange(len(rows), dtype=torch.int32, device=rows.device)
-        columns = states if columns is None else columns.int()
+        columns = states.clone() if columns is None else columns.to(torch.int32, copy=True)
         check_indices("columns", columns, table.shape[1], len(states))
         check_indices("rows", rows.int().flatten(), len(table))
         pair_scores = torch.zeros_like(rows) if pair_scores is None else pair_scores
         flat = (rows.int() * table.shape[1], pair_scores.detach().float(), table.detach().float())
-        return cls(states * len(rows), states, columns, *(part.flatten() for part in flat))
+        copies = (memory.concatenate([part.flatten()]) for part in flat)  # on huge pages
+        return cls(states * len(rows), states, columns, *copies)
 
     def score(self, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
         """The scores of c after a and b, for states that broadcast together."""

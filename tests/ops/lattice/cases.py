@@ -55,4 +55,6 @@ def on_device(device, lattice, transitions):
         return [part.to(device) for part in parts]
 
     candidates = Candidates(*move(lattice.candidates))
-    return Lattice(candidates, *move(lattice[1:4]), lattice.closing), Transitions(*move(transitions))
+    return Lattice(candidates, *move(lattice[1:4]), lattice.closing), Transitions(
+        *move(transitions)
+    )

@@ -80,7 +80,8 @@ def test_marginals_match_enumeration(run, case):
 
 
 def test_lists_wider_than_a_tile_agree_with_the_reference(run):
-    lattice, transitions, _ = random_case(1, [4, 2], states=45, most=37)
+    lattice, transitions, _ = random_case(1, [3], states=45, most=37)
+    lattice = lattice._replace(rows=torch.tensor([1, 7, 1]).int())
     for name, more in [("viterbi", ()), ("forward", ()), ("marginals", ())]:
         expected = getattr(reference, name)(lattice, transitions, *more)
         assert_close(run(name, lattice, transitions, *more), expected)
