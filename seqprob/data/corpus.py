@@ -161,14 +161,13 @@ class Corpus:
         from seqprob.data.tagged import resolve_tag_map
 
         table, names = resolve_tag_map(tag_map), self.packed.tag_names
-        if self.tags is None:
-            raise ValueError("the corpus has no tags to map; read it with tags=")
+        tags = self.packed.require_tags()
         if missing := [name for name in names if name not in table]:
             raise ValueError(f"the tag map lacks {', '.join(map(repr, missing[:20]))}")
         merged, new_names = number_distinct(list(map(table.__getitem__, names)))
         if self.tag_map is not None:
             table |= {old: table[new] for old, new in self.tag_map.items() if new in table}
-        return replace(self.with_tags(merged[self.tags], new_names), tag_map=table)
+        return replace(self.with_tags(merged[tags], new_names), tag_map=table)
 
     def with_tags(self, tags: Tensor, names: Sequence[str]) -> Self:
         """The same sentences with `tags[N]`, which index `names`."""

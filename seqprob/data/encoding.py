@@ -21,7 +21,7 @@ _KERNEL_CHARACTERS = 1 << 19  # below this, loading the kernels costs more than 
 _SENTENCE_FORMS = "a string, a list of words, a list of ids or a list of (word, tag)"
 
 
-def encode_lines(lines: str, tokenizer: Tokenizer) -> Corpus:
+def encode_lines(lines: str, tokenizer: Tokenizer, keep_markers: bool = False) -> Corpus:
     """One sentence for each line, blank ones too. Every line ends with a newline."""
     if tokenizer.definition:
         sentences = [line.strip(" \t\r") for line in lines.split("\n")[:-1]]
@@ -36,23 +36,25 @@ def encode_lines(lines: str, tokenizer: Tokenizer) -> Corpus:
         index = SpanIndex(spans)
         packed = Packed(torch.from_numpy(index.ids), torch.from_numpy(offsets))
         words = index.distinct.strings()
-    return _corpus(packed, words, tokenizer)
+    return _corpus(packed, words, tokenizer, keep_markers)
 
 
-def encode_sentences(sentences: Iterable[Any], tokenizer: Tokenizer) -> Corpus:
-    """One sentence for each item, blank ones too."""
+def encode_sentences(
+    sentences: Iterable[Any], tokenizer: Tokenizer, keep_markers: bool = False
+) -> Corpus:
+    """One sentence for each item, blank ones too. Taggers keep `<s>` and `</s>` as words."""
     items = as_list(sentences)
     kinds = {issubclass(kind, str) for kind in set(map(type, items))}
     if kinds == {False}:
-        return _encode_tokens(items)
+        return _encode_tokens(items, keep_markers)
     if False in kinds:
         runs = groupby(items, lambda item: isinstance(item, str))
-        parts = [encode_sentences(run, tokenizer) for _, run in runs]
+        parts = [encode_sentences(run, tokenizer, keep_markers) for _, run in runs]
         return replace(Corpus.concatenate(parts).as_one_document(), tokenizer=tokenizer)
     lines = "\n".join([*items, ""])
     if lines.count("\n") != len(items):
         lines = "".join([item.replace("\n", " ") + "\n" for item in items])
-    return encode_lines(lines, tokenizer)
+    return encode_lines(lines, tokenizer, keep_markers)
 
 
 def as_list(sentences: Iterable[Any]) -> list[Any]:
@@ -64,7 +66,7 @@ def as_list(sentences: Iterable[Any]) -> list[Any]:
     return sentences if isinstance(sentences, list) else list(sentences)
 
 
-def _encode_tokens(sentences: list[Any]) -> Corpus:
+def _encode_tokens(sentences: list[Any], keep_markers: bool) -> Corpus:
     sentences = list(map(_as_tokens, sentences))
     first = next(chain.from_iterable(sentences), "")
     try:
@@ -83,7 +85,7 @@ def _encode_tokens(sentences: list[Any]) -> Corpus:
         _require(symbols, lambda id_: isinstance(id_, Integral) and int(id_) >= 0, "an id")
         return replace(_corpus(packed, [str(int(id_)) for id_ in symbols], None), holds_ids=True)
     _require(symbols, lambda word: isinstance(word, str), "a string")
-    return _corpus(packed, list(map(str, symbols)), None)
+    return _corpus(packed, list(map(str, symbols)), None, keep_markers)
 
 
 def _as_tokens(sentence: Any) -> Sequence[Any]:
@@ -107,10 +109,12 @@ def _number(sentences: Sequence[Sequence[Any]]) -> tuple[Packed, list[Any]]:
     return Packed(ids, offsets_of(lengths)), symbols
 
 
-def _corpus(packed: Packed, words: list[str], tokenizer: Tokenizer | None) -> Corpus:
+def _corpus(
+    packed: Packed, words: list[str], tokenizer: Tokenizer | None, keep_markers: bool = False
+) -> Corpus:
     """Finish a corpus: markers already around a sentence are dropped, as models add their own."""
     for marker, opens in ((BOS, True), (EOS, False)):
-        if marker in words:
+        if not keep_markers and marker in words:
             starts, lengths = packed.offsets[:-1], packed.lengths
             edge = (starts if opens else starts + lengths - 1).clamp(0, max(len(packed.ids) - 1, 0))
             marked = ((lengths > 0) & (packed.ids[edge] == words.index(marker))).long()

@@ -85,6 +85,14 @@ class Packed:
         """`[B + 1]`: where each sentence's events start."""
         return self.offsets + torch.arange(len(self.offsets), device=self.offsets.device)
 
+    def require_tags(self) -> Tensor:
+        """`tags`, or a `ValueError` if there are none."""
+        if self.tags is None:
+            raise ValueError(
+                "the sentences have no tags; give lists of (word, tag), or read a file with tags="
+            )
+        return self.tags
+
     def to(self, device: torch.device) -> Self:
         if self.ids.device == device:
             return self

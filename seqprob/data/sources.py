@@ -49,9 +49,9 @@ def _file_corpora(
 ) -> Iterator[Corpus]:
     if not is_conllu(path):
         check_plain_text(path)
-    texts = read_lines(path, encoding)
-    start = next(texts, "")
-    texts = chain([start], texts)
+    rest = read_lines(path, encoding)
+    start = next(rest, "")
+    texts = chain([start], rest)
     if tags is None and not is_conllu(path, start):
         check_plain_text(path, start)
         return _text_corpora(texts, tokenizer)
@@ -142,11 +142,12 @@ def _are_paths(source: object) -> bool:
 
 def _text_corpora(blocks: Iterable[str], tokenizer: Tokenizer) -> Iterator[Corpus]:
     if tokenizer.kind == "prose":
-        blocks = _prose_sentences(blocks)
+        blocks = prose_sentences(blocks)
     return parallel_stream(lambda lines: encode_lines(lines, tokenizer), blocks)
 
 
-def _prose_sentences(blocks: Iterable[str]) -> Iterator[str]:
+def prose_sentences(blocks: Iterable[str]) -> Iterator[str]:
+    """Raw text in blocks of whole lines, as blocks with one sentence a line."""
     from seqprob.data import prose
 
     unfinished = ""
@@ -161,5 +162,5 @@ def _prose_sentences(blocks: Iterable[str]) -> Iterator[str]:
 def _encode_batch(items: list[Any], tokenizer: Tokenizer) -> Corpus:
     """Under `prose`, each string is a text of its own and may hold many sentences."""
     if tokenizer.kind == "prose" and all(isinstance(item, str) for item in items):
-        return encode_lines("".join(_prose_sentences(["\n\n".join(items)])), tokenizer)
+        return encode_lines("".join(prose_sentences(["\n\n".join(items)])), tokenizer)
     return encode_sentences(items, tokenizer)

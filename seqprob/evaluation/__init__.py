@@ -1,5 +1,16 @@
 """Measuring models on held-out text."""
 
+from seqprob.evaluation.accuracy import AccuracyReport, accuracy
+from seqprob.evaluation.ambiguity import AmbiguityReport, ambiguity
+from seqprob.evaluation.confusion_plot import plot_confusions
 from seqprob.evaluation.perplexity import PerplexityReport, perplexity
 
-__all__ = ["PerplexityReport", "perplexity"]
+__all__ = [
+    "AccuracyReport",
+    "AmbiguityReport",
+    "PerplexityReport",
+    "accuracy",
+    "ambiguity",
+    "perplexity",
+    "plot_confusions",
+]

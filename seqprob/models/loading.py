@@ -14,6 +14,7 @@ from seqprob.runtime.files import PathLike, read_bytes
 
 # Each family is imported only when a file asks for it.
 _FAMILIES = {"NGramLM": "ngram", "HMM": "hmm", "ClassLM": "classes", "NeuralLM": "neural"}
+_FAMILIES |= dict.fromkeys(["UnigramTagger", "HMMTagger", "CRFTagger"], "taggers")
 
 
 def load(

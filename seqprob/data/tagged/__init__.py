@@ -1,11 +1,13 @@
 """Files of tagged text: CoNLL-U, columns, and word/TAG."""
 
 from seqprob.data.tagged.choice import Tags, choose_layout, named_layout
+from seqprob.data.tagged.conllu import COLUMNS
 from seqprob.data.tagged.layout import Block, Layout
 from seqprob.data.tagged.reader import read_blocks, tagged_corpora
 from seqprob.data.tagged.tag_maps import TagMapSource, resolve_tag_map
 
 __all__ = [
+    "COLUMNS",
     "Block",
     "Layout",
     "TagMapSource",

@@ -85,7 +85,8 @@ class Block:
     def read_tags(self) -> tuple[np.ndarray, list[str]]:
         """Each token's tag as an index, and the names. A second field is added after a bar."""
         index = SpanIndex(self.tags[0])
-        ids, names = index.ids, index.distinct.strings()
+        ids: np.ndarray = index.ids
+        names = index.distinct.strings()
         for fields in self.tags[1:]:
             index = SpanIndex(fields)
             endings = ["" if part == "_" else f"|{part}" for part in index.distinct.strings()]
@@ -144,10 +145,7 @@ def check_free_of(characters: str, strings: list[str], what: str, layout: str) -
 
 def spelled(corpus: Corpus, words: list[str], tags: list[str]) -> list[list[str]]:
     """For each sentence, `words[id] + tags[tag]` of its tokens."""
-    if corpus.tags is None:
-        raise ValueError("the corpus has no tags to write")
-    tokens = (
-        np.array(words, object)[corpus.ids.numpy()] + np.array(tags, object)[corpus.tags.numpy()]
-    )
+    ids, tag_ids = corpus.ids.numpy(), corpus.packed.require_tags().numpy()
+    tokens = np.array(words, object)[ids] + np.array(tags, object)[tag_ids]
     listed = tokens.tolist()
     return [listed[begin:end] for begin, end in pairwise(corpus.offsets.tolist())]

@@ -1,0 +1,109 @@
+"""The one evaluator for every tagger."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from seqprob.contracts.language_model import inference
+from seqprob.contracts.tagger import Tagger
+from seqprob.data import Corpus, CorpusSource
+from seqprob.data.corpus import merge_lists
+from seqprob.evaluation.tag_spans import are_span_tags, span_counts
+from seqprob.ops.segments import offsets_of
+from seqprob.runtime.progress import progress
+
+
+class Confusion(NamedTuple):
+    gold: str
+    predicted: str
+    tokens: int
+
+
+@dataclass(frozen=True)
+class AccuracyReport:
+    """Shares of tokens with the right tag, as fractions. A share of no tokens is NaN."""
+
+    accuracy: float
+    known: float
+    """On words of the training text."""
+    unknown: float
+    ambiguous: float
+    """On words that had several tags in the training text."""
+    sentence_accuracy: float
+    """The share of sentences without an error."""
+    baseline: float
+    """The accuracy of giving each word its commonest tag. The next four are of that too."""
+    baseline_known: float
+    baseline_unknown: float
+    baseline_ambiguous: float
+    baseline_sentence_accuracy: float
+    tokens: int
+    unknown_tokens: int
+    ambiguous_tokens: int
+    sentences: int
+    span_precision: float | None
+    """Over whole spans, as conlleval counts them; None unless the tags are like `B-NP`."""
+    span_recall: float | None
+    span_f1: float | None
+    confusions: list[Confusion]
+    """Every kind of error, the commonest first."""
+
+
+@inference
+def accuracy(
+    tagger: Tagger, corpus: CorpusSource, *, tags: str | int = "auto", encoding: str = "utf-8"
+) -> AccuracyReport:
+    """Tag a corpus, block by block, and compare the result with its own tags.
+
+    Args:
+        tagger: A fitted tagger.
+        corpus: A path, a tagged `Corpus`, or lists of `(word, tag)`.
+        tags: Where a file's tags are, as for `Corpus.read`; by default, as in the training file.
+        encoding: Of the file.
+    """
+    totals, spans = torch.zeros(3, 5, dtype=torch.int64), torch.zeros(3, dtype=torch.int64)
+    confusions: Counter[tuple[str, str]] = Counter()
+    has_spans, foreign = are_span_tags(tagger.tag_names), 0
+    with progress("Tagging") as advance:
+        for block in tagger.gold_blocks(corpus, tags, encoding):
+            (_, own), names = merge_lists([tagger.tag_names, block.packed.tag_names])
+            gold, predicted = own[block.packed.require_tags()], tagger.best_tags(block).cpu()
+            totals += _tallies(tagger, block, gold, predicted)
+            foreign += int((gold >= len(tagger.tag_names)).sum())
+            errors = (gold.long() * len(names) + predicted)[gold != predicted]
+            for pair, count in torch.stack(errors.unique(return_counts=True), 1).tolist():
+                confusions[names[pair // len(names)], names[pair % len(names)]] += count
+            if has_spans:
+                spans += span_counts(gold, predicted, block.offsets, names)
+            advance(block.token_count)
+    tokens, _, unknown, ambiguous, sentences = totals[0].tolist()
+    if foreign > tokens / 2:
+        warnings.warn(
+            f"{foreign / tokens:.0%} of the tokens have a tag that the tagger never learned; "
+            "choose the right column with --tags (in Python, tags=)",
+            stacklevel=3,
+        )
+    right, found, real = spans.tolist()
+    span_shares = [right / max(found, 1), right / max(real, 1), 2 * right / max(found + real, 1)]
+    fields = [
+        *(totals[1:].double() / totals[0]).flatten().tolist(),
+        *(tokens, unknown, ambiguous, sentences),
+        *(span_shares if has_spans else [None] * 3),
+        [Confusion(*pair, count) for pair, count in confusions.most_common()],
+    ]
+    return AccuracyReport(*fields)
+
+
+def _tallies(tagger: Tagger, block: Corpus, gold: Tensor, predicted: Tensor) -> Tensor:
+    """`[3, 5]`: the sizes of the report's five groups, the tagger's hits, and the baseline's."""
+    ids, counts = tagger.word_ids(block), tagger.tag_counts
+    variety = counts.first.diff()[ids].masked_fill(ids == tagger.vocabulary.unk_id, 0)
+    variety, baseline = variety.cpu()[block.ids], counts.commonest(ids).cpu()[block.ids]
+    hits = gold == torch.stack([gold, predicted, baseline])
+    groups = (variety >= 0, variety > 0, variety == 0, variety > 1)
+    flawless = torch.stack([offsets_of(~row)[block.offsets].diff() == 0 for row in hits])
+    return torch.stack([*((hits & group).sum(1) for group in groups), flawless.sum(1)], 1)

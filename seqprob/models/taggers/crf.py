@@ -1,0 +1,147 @@
+"""The neural CRF tagger, which is also the example of building a model from the parts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from seqprob import training
+from seqprob.contracts.language_model import inference
+from seqprob.data import Corpus, Packed, TokenizerSource, VocabularySource
+from seqprob.models.tables import Tables
+from seqprob.models.taggers.base import BaseTagger
+from seqprob.models.taggers.crf_layer import CRF, has_well_formed_spans
+from seqprob.models.taggers.encoder import Encoder
+from seqprob.models.taggers.spelling import WordTypes, common_features, feature_rows
+from seqprob.ops.lattice import Candidates
+from seqprob.ops.segments import pad, ranges
+from seqprob.runtime.checks import check_integer, check_number
+
+_TAGGING_TOKENS = 1 << 13
+_MOST_FEATURES = 1 << 17
+
+
+class CRFTagger(BaseTagger):
+    """A bidirectional LSTM over words and their spelling, with a CRF layer on top.
+
+    If the training tags are well-formed spans, such as BIO, so is all its output.
+
+    Args:
+        epochs: Passes over the training text.
+        width: The size of the embeddings and of each direction of the LSTM.
+        dropout: The share of units dropped in training.
+        learning_rate: AdamW's rate at its peak.
+        seed: For the initial weights, the batches and dropout.
+        vocabulary: Fixed words and ids; by default, those of the training text.
+        tokenizer: How strings are cut and words normalised; by default, on white space, with NFC.
+    """
+
+    _shaping_details = ("tags", "features")
+
+    def __init__(
+        self,
+        epochs: int = 16,
+        width: int = 128,
+        dropout: float = 0.4,
+        learning_rate: float = 0.006,
+        seed: int = 0,
+        vocabulary: VocabularySource = None,
+        tokenizer: TokenizerSource = None,
+    ) -> None:
+        super().__init__(vocabulary, tokenizer)
+        training.Recipe(epochs, learning_rate, seed=seed)  # it checks them
+        check_integer("width", width, 1, 1 << 12)
+        check_number("dropout", dropout, 0, 1, closed=True)
+        self.epochs, self.width, self.dropout = epochs, width, dropout
+        self.learning_rate, self.seed = learning_rate, seed
+        self.spelling = Tables()
+
+    def _build(self) -> None:
+        rows, tags = self.details.get("features", 0) + 1, len(self.tag_names)
+        with training.seeded(self.seed, torch.device("cpu")):
+            self.encoder = Encoder(rows, self.width, tags, self.dropout).to(self.device)
+        self.crf = CRF(tags).to(self.device)
+
+    def _keys(self, sentences: Packed, words: list[str], ids: Tensor) -> tuple[Packed, Tensor]:
+        """The sentences as word types, and each type's features: its spelling, then its id."""
+        types = WordTypes.of(sentences, len(words))
+        spelled, ids = list(map(words.__getitem__, types.ids.tolist())), ids.cpu()[types.ids]
+        keys = torch.cat([self.speller.features(spelled, ids, types.initial), ids[:, None] + 1], 1)
+        return replace(sentences, ids=types.rows).to(self.device), keys
+
+    def _encode(self, corpus: Corpus) -> tuple[Packed, Tensor]:
+        """The sentences as word types, and each type's rows in the embeddings."""
+        words = self.vocabulary.tokenizer.normalize(corpus.words)
+        typed, keys = self._keys(corpus.packed, words, self.word_ids(corpus))
+        return typed, feature_rows(self.spelling.features, keys)
+
+    def _learn(self, train: Packed, valid: Corpus | None) -> None:
+        typed, keys = self._keys(train, self.vocabulary.words, torch.arange(len(self.vocabulary)))
+        # What occurs once gets no embedding, so the network learns to tag words without their own.
+        uses = torch.bincount(typed.ids.cpu(), minlength=len(keys))
+        self.spelling.set(features=common_features(keys, uses, 2, _MOST_FEATURES))
+        self.details["features"] = len(self.spelling.features)
+        self._build()
+        if has_well_formed_spans(train):
+            self.crf = CRF(self.tag_names).to(self.device)
+        rows = feature_rows(self.spelling.features, keys)
+        held_out, held_out_rows = (None, rows) if valid is None else self._encode(valid)
+
+        def loss(batch: Packed) -> Tensor:
+            """For each token: its share of the loss or, on held-out text, whether it is wrong."""
+            emissions, mask = self._emissions(batch, rows if self.crf.training else held_out_rows)
+            tags = pad(batch.require_tags().long(), batch.lengths, None, -1)
+            if not self.crf.training:
+                return (self.crf.decode(emissions, mask) != tags)[mask].float()
+            return (-self.crf(emissions, tags) / batch.lengths)[:, None].expand_as(mask)[mask]
+
+        self.details["held_out_errors"] = training.fit(
+            nn.ModuleList([self.encoder, self.crf]),
+            loss,
+            training.LengthBatches(typed, min(max(train.event_count // 100, 32), 1000), True),
+            None if held_out is None else training.LengthBatches(held_out, _TAGGING_TOKENS),
+            training.Recipe(self.epochs, self.learning_rate, 0.05, seed=self.seed),
+        )
+
+    def _check(self) -> None:
+        super()._check()
+        features = self.spelling.features
+        if features.shape != (self.details["features"],) or features.dtype != torch.int64:
+            raise ValueError("the features do not fit their embeddings")
+        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            raise ValueError("the weights hold NaN or infinity")
+
+    def _emissions(self, batch: Packed, rows: Tensor) -> tuple[Tensor, Tensor]:
+        types = batch.padded(-1)
+        return self.encoder(rows[types] * (types >= 0)[..., None], types >= 0), types >= 0
+
+    def _batches(self, corpus: Corpus) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+        """For sentences of like length: their indices, their tokens', their scores and its mask."""
+        typed, rows = self._encode(corpus)
+        for own in typed.length_batches(_TAGGING_TOKENS):
+            if len(tokens := ranges(typed.offsets[own], typed.lengths[own])):
+                yield own, tokens, *self._emissions(typed.select(own), rows)
+
+    @inference
+    def best_tags(self, corpus: Corpus) -> Tensor:
+        tags = torch.empty(corpus.token_count, dtype=torch.int32, device=self.device)
+        for _, tokens, emissions, mask in self._batches(corpus):
+            tags[tokens] = self.crf.decode(emissions, mask)[mask].int()
+        return tags
+
+    @inference
+    def ranked_tags(self, corpus: Corpus, k: int) -> tuple[Tensor, Tensor]:
+        tags = torch.empty(k, corpus.token_count, dtype=torch.int32, device=self.device)
+        log_probs = torch.eye(1, k, device=self.device).log().repeat(len(corpus), 1)  # if blank
+        for own, tokens, emissions, mask in self._batches(corpus):
+            paths, log_probs[own] = self.crf.kbest(emissions, mask, k)
+            tags[:, tokens] = paths.transpose(0, 1)[:, mask].int()
+        return tags, log_probs.clamp(max=0)
+
+    @inference
+    def tag_marginals(self, corpus: Corpus) -> Candidates:
+        table = torch.empty(corpus.token_count, len(self.tag_names), device=self.device)
+        for _, tokens, emissions, mask in self._batches(corpus):
+            table[tokens] = self.crf.marginals(emissions, mask)[mask]
+        return Candidates.from_dense(table)

@@ -1,0 +1,196 @@
+"""The hidden Markov tagger."""
+
+import math
+import os
+from functools import reduce
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from seqprob.data import BOS, EOS, Corpus, Packed, TokenizerSource, VocabularySource
+from seqprob.data.tag_counts import TagCounts
+from seqprob.data.tagged.tag_maps import read_table
+from seqprob.models.tables import Tables
+from seqprob.models.taggers.base import BaseTagger
+from seqprob.models.taggers.emissions import tagging_candidates, word_emissions
+from seqprob.models.taggers.guesser import Guesser
+from seqprob.models.taggers.language_model import LatticeLM, held
+from seqprob.models.taggers.spelling import WordTypes
+from seqprob.models.taggers.states import States
+from seqprob.models.taggers.transitions import SMOOTHERS, estimate_transitions
+from seqprob.ops import lattice
+from seqprob.ops.lattice import Candidates, Lattice
+from seqprob.runtime import memory
+from seqprob.runtime.checks import check_integer
+from seqprob.runtime.threads import even_ranges, parallel_map
+
+_CELLS_AT_ONCE = 1 << 19  # words times tags
+
+
+class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
+    """An HMM whose states are tags, with a log-linear guesser for rare and unknown words.
+
+    It is also a language model: `score` and `perplexity` sum over all sequences of tags. Spelling
+    and the lexicon serve tagging only. It is fitted on the CPU, wherever it then runs.
+
+    Args:
+        order: 3 for trigrams of tags, or 2 for bigrams.
+        lexicalized: How many of the most frequent words get states of their own.
+        smoothing: Of the transitions: pitman_yor, witten_bell, or mle for none.
+        lexicon: The only tags that some words may have: a mapping, or a file with a word and its
+            tags on each line.
+        vocabulary: Fixed words and ids; by default, those of the training text.
+        tokenizer: How strings are cut and words normalised; by default, on white space, with NFC.
+    """
+
+    def __init__(
+        self,
+        order: int = 3,
+        lexicalized: int = 400,
+        smoothing: str = "pitman_yor",
+        lexicon: str | os.PathLike[str] | dict[str, list[str]] | None = None,
+        vocabulary: VocabularySource = None,
+        tokenizer: TokenizerSource = None,
+    ) -> None:
+        super().__init__(vocabulary, tokenizer)
+        check_integer("order", order, 2, 3)
+        check_integer("lexicalized", lexicalized, 0, 2000)
+        if not isinstance(smoothing, str) or smoothing not in SMOOTHERS:
+            raise ValueError(f"smoothing must be one of {', '.join(SMOOTHERS)}, not {smoothing!r}")
+        self.order, self.lexicalized, self.smoothing = order, lexicalized, smoothing
+        self.lexicon = _read_lexicon(lexicon)
+        self.states, self.guesser, self.candidates = Tables(), Tables(), Tables()
+
+    def _restore(self, settings: dict[str, Any]) -> None:
+        if not isinstance(settings.get("lexicon"), dict | None):  # a model file names no other file
+            raise ValueError("the lexicon must be a mapping")
+        super()._restore(settings)
+
+    def _build(self) -> None:
+        lexicon, ids = self.lexicon or {}, {name: i for i, name in enumerate(self.tag_names)}
+        self._allowed: dict[str, list[int]] = {}
+        words = self.vocabulary.tokenizer.normalize(list(lexicon))
+        for word, tags in zip(words, lexicon.values(), strict=True):
+            if strange := [tag for tag in tags if tag not in ids]:
+                raise ValueError(
+                    f"the lexicon gives {word!r} the tag {strange[0]!r}, "
+                    "which the training text lacks"
+                )
+            self._allowed[word] = sorted(
+                {*self._allowed.get(word, []), *map(ids.__getitem__, tags)}
+            )
+
+    def _learn(self, train: Packed, valid: Corpus | None) -> None:
+        vocabulary, seen = self.vocabulary, TagCounts(*(part.cpu() for part in self.tag_counts))
+        states = States.choose(seen, len(self.tag_names), self.lexicalized, vocabulary.unk_id)
+        guesser = Guesser.fit(train, vocabulary.words, self.speller)
+        transitions = estimate_transitions(train, states, self.order, SMOOTHERS[self.smoothing])
+        self.states.set(**states._asdict())
+        self.guesser.set(**guesser._asdict())
+        self.transitions.set(**transitions._asdict())
+        self.emissions.set(**word_emissions(seen, states, vocabulary)._asdict())
+        # List w is word w inside a sentence, and list V + w is the same word at the start of one.
+        places = torch.arange(2 * len(vocabulary), device=self.device)
+        ids, initial = places % len(vocabulary), places >= len(vocabulary)
+        self.candidates.set(**self._lists(vocabulary.words * 2, ids, initial, True)._asdict())
+
+    def _check(self) -> None:
+        super()._check()
+        tag_count, states = len(self.tag_names), held(States, self.states)
+        states.check(tag_count)
+        held(Guesser, self.guesser).check(tag_count)
+        self._check_tables(len(states.tags))
+        candidates = held(Candidates, self.candidates)
+        candidates.check(len(states.tags), 2 * len(self.vocabulary))
+        if (states.tags[candidates.states] == tag_count).any():
+            raise ValueError("a word's candidate is no tag")
+
+    @property
+    def _boundary(self) -> int:
+        return len(self.tag_names)
+
+    def _lists(self, words: list[str], ids: Tensor, initial: Tensor, known: bool) -> Candidates:
+        """The candidates of at least one word."""
+        parts = (
+            self.tag_counts if known else None,
+            held(Guesser, self.guesser),
+            held(States, self.states),
+        )
+        speller = self.speller
+
+        def chunk(span: tuple[int, int]) -> Candidates:
+            own = slice(*span)
+            listed = enumerate(map(self._allowed.get, words[own])) if self._allowed else ()
+            keys = speller.features(words[own], ids[own], initial[own])
+            return tagging_candidates(ids[own], keys, {i: t for i, t in listed if t}, *parts)
+
+        spans = even_ranges(len(words), _CELLS_AT_ONCE // max(len(self.tag_names), 64))
+        return reduce(Candidates.then, parallel_map(chunk, spans, self.device))
+
+    def lattice(self, corpus: Corpus) -> Lattice:
+        """The candidate states of each token, for `ops.lattice`. `states.tags` has their tags."""
+        vocabulary, sentences = self.vocabulary, corpus.packed.to(self.device)
+        types = WordTypes.of(sentences, len(corpus.words))
+        ids = self.word_ids(corpus)[types.ids]
+        candidates = held(Candidates, self.candidates).select(ids + types.initial * len(vocabulary))
+        rows, unknown = types.rows, (ids == vocabulary.unk_id).nonzero()[:, 0]
+        if len(unknown):
+            words = list(map(corpus.words.__getitem__, types.ids[unknown].tolist()))
+            words = vocabulary.tokenizer.normalize(words)
+            candidates = candidates.then(
+                self._lists(words, ids[unknown], types.initial[unknown], False)
+            )
+            lists = torch.arange(len(ids) + len(unknown), dtype=torch.int32, device=self.device)
+            rows = memory.gather(lists.index_copy(0, unknown, lists[len(ids) :]), rows)
+        return self._lattice(candidates, rows, sentences.offsets)
+
+    def best_tags(self, corpus: Corpus) -> Tensor:
+        paths = lattice.viterbi(self.lattice(corpus), self.state_transitions, check=False)
+        if self.smoothing == "mle" and len(impossible := (paths.scores == -math.inf).nonzero()):
+            words = " ".join(map(str, corpus[int(impossible[0])]))[:60]
+            raise ValueError(f"without smoothing, no tags are possible for {words!r}")
+        return memory.gather(self.states.tags, paths.states)
+
+    def ranked_tags(self, corpus: Corpus, k: int) -> tuple[Tensor, Tensor]:
+        sentences, transitions = self.lattice(corpus), self.state_transitions
+        states, scores = lattice.kbest(sentences, transitions, k, check=False)
+        gains = lattice.forward(sentences, transitions, check=False)
+        totals = Packed(sentences.rows, sentences.offsets).sum_events(gains)
+        return self.states.tags[states], (scores - totals.nan_to_num(neginf=0)[:, None]).clamp(
+            max=0
+        )
+
+    def tag_marginals(self, corpus: Corpus) -> Candidates:
+        marginals = lattice.marginals(self.lattice(corpus), self.state_transitions, check=False)
+        return marginals._replace(states=self.states.tags[marginals.states])
+
+    def next_tags(self, *tags: str) -> dict[str, float]:
+        """P(next tag | the last one or two), after words without states of their own.
+
+        `<s>` stands for the start of a sentence, and `</s>` for its end.
+        """
+        ids = {name: id_ for id_, name in enumerate([*self.tag_names, BOS])}
+        if not 0 < len(tags) < 3 or not set(tags) <= set(ids):
+            raise ValueError(f"expected one or two of the tagger's tags, not {tags}")
+        before = ids[tags[0]] if len(tags) == 2 or tags == (BOS,) else self._boundary + 1
+        starts, slots, _, contexts, _, table = self.state_transitions
+        row = table[int(contexts[starts[before] + slots[ids[tags[-1]]]]) :][: len(ids)]
+        return dict(zip([*self.tag_names, EOS], row.exp().tolist(), strict=True))
+
+
+def _read_lexicon(source: Any) -> dict[str, list[str]] | None:
+    if source is None:
+        return None
+    if isinstance(source, str | os.PathLike):
+        return read_table(source, "a word and its tags")
+    try:
+        lexicon = {
+            word: sorted([tags] if isinstance(tags, str) else tags) for word, tags in source.items()
+        }
+    except (AttributeError, TypeError):
+        raise ValueError("a lexicon is a file, or a mapping from words to their tags") from None
+    for word, tags in lexicon.items():
+        if not tags or set(map(type, [word, *tags])) != {str}:
+            raise ValueError(f"the lexicon must give {word!r} one or more tags, all as strings")
+    return lexicon
