@@ -10,7 +10,7 @@ from torch import Tensor
 from seqprob.contracts import State
 from seqprob.data import CorpusSource, Packed, TokenizerSource, Vocabulary, VocabularySource
 from seqprob.models.base import BaseLM
-from seqprob.models.ngram import compression, interpolation
+from seqprob.models.ngram import compression, interpolation, lattices
 from seqprob.models.ngram.counts import NGramCounts
 from seqprob.models.ngram.estimation import estimate
 from seqprob.models.ngram.smoothers import Smoother
@@ -153,6 +153,24 @@ class NGramLM(BaseLM):
     def predict(self, state: State) -> Tensor:
         size, factor = len(self.vocabulary), self.smoothing.penalty or 1
         return trie_ops.next_log_probs(self.backoff_tables, state[0], size, factor)
+
+    # Choosing among candidate words
+
+    def viterbi(
+        self, candidates: lattices.WordLattices, beam: int = 64
+    ) -> list[lattices.BestWords]:
+        """The best words for each sentence, and their score. Up to order 3 the search is exact.
+
+        Args:
+            candidates: For each position of each sentence: a word, a list of words, or a mapping
+                from words to log scores, which are added to the model's.
+            beam: Above order 3, how many histories are kept at each position.
+        """
+        return lattices.best_words(self, self.order, candidates, beam)
+
+    def log_partition(self, candidates: lattices.WordLattices, beam: int = 64) -> Tensor:
+        """`[B]`: the log of the sum over all choices, or above order 3 a lower bound on it."""
+        return lattices.log_totals(self, self.order, candidates, beam)
 
     # New models from old
 
