@@ -8,6 +8,7 @@ from jsonargparse import Namespace
 
 import seqprob as sp
 from seqprob.cli import parser as options
+from seqprob.cli import tagging
 from seqprob.cli.menu import Menu
 from seqprob.runtime.devices import resolve_device
 
@@ -16,19 +17,24 @@ KINDS: Menu = {
     "class": ("ClassLM", "fit a class-based n-gram model"),
     "hmm": ("HMM", "fit a hidden Markov model"),
     "neural": ("NeuralLM", "fit a neural language model"),
+    "tagger": ("HMMTagger", "fit a hidden Markov tagger"),
+    "crf": ("CRFTagger", "fit a neural CRF tagger"),
+    "unigram": ("UnigramTagger", "fit the commonest-tag baseline"),
 }
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass
-class FitLanguageModel:
+class FitModel:
     model_class: Any
 
     def add_arguments(self, parser: options.Parser) -> None:
         parser.add_argument("train", nargs="+", help="Text files, perhaps compressed; - is stdin.")
         parser.add_argument("--output", required=True, help="The model file to write.")
         parser.add_argument("--valid", help="Held-out text, for models that tune or stop early.")
+        if (is_tagger := issubclass(self.model_class, sp.Tagger)) or self.model_class is sp.HMM:
+            tagging.add_fit_arguments(parser, "auto" if is_tagger else None)
         options.add_tokenizer(parser)
         options.add_vocabulary_cuts(parser)
         options.add_encoding(parser)
@@ -40,9 +46,12 @@ class FitLanguageModel:
         model = self.model_class(**args.settings, vocabulary=vocabulary, tokenizer=tokenizer)
         model.to(resolve_device(args.device))
         model.check_save(args.output)
-        options.check_output(args.output, *args.train, args.valid, args.vocabulary)
-        train = sp.Corpus.read(args.train, tokenizer, encoding=args.encoding)
-        valid = args.valid and sp.Corpus.read(args.valid, tokenizer, encoding=args.encoding)
+        options.check_output(
+            args.output, *args.train, args.valid, args.vocabulary, args.get("tag_map")
+        )
+        how = {name: args.get(name) for name in ("encoding", "tags", "tag_map")}
+        train = sp.Corpus.read(args.train, tokenizer, **how)
+        valid = args.valid and sp.Corpus.read(args.valid, tokenizer, **how)
         if args.min_count is not None or args.max_size is not None:
             min_count = 1 if args.min_count is None else args.min_count
             cut = sp.Vocabulary.fit(train, tokenizer, min_count=min_count, max_size=args.max_size)
@@ -51,5 +60,5 @@ class FitLanguageModel:
         _log.info("wrote %s", args.output)
 
 
-def for_kind(class_name: str) -> FitLanguageModel:
-    return FitLanguageModel(getattr(sp, class_name))
+def for_kind(class_name: str) -> FitModel:
+    return FitModel(getattr(sp, class_name))

@@ -1,12 +1,14 @@
 """`seqprob inspect`."""
 
 import json
+from dataclasses import asdict
 from typing import Any
 
 from jsonargparse import Namespace
 
 import seqprob as sp
 from seqprob.cli import parser as options
+from seqprob.evaluation import AmbiguityReport
 from seqprob.runtime.terminal import printable, to_json
 
 
@@ -41,4 +43,6 @@ def _facts(model: Any) -> dict[str, Any]:
         facts["ngrams"] = model.ngram_counts
         facts["bytes_per_ngram"] = round(model.size_bytes / sum(model.ngram_counts), 2)
         facts["quantized"] = model.backoff_tables.log_probs.codebook is not None
+    if isinstance(model, sp.Tagger):
+        facts["training_text"] = asdict(AmbiguityReport.of(model.tag_counts))
     return facts | model.details

@@ -19,6 +19,7 @@ COMMANDS: Menu = {
     "fit": ("fit", "fit a model and save it"),
     "eval": ("evaluate", "measure a saved model on a test file"),
     "score": ("score", "give the log-probability of each line, or of each token"),
+    "tag": ("tag", "tag a text with a saved tagger"),
     "inspect": ("inspect", "describe a saved model"),
     "convert": ("convert", "change an n-gram model's format, prune it or quantise it"),
     "interpolate": ("interpolate", "merge n-gram models into one"),

@@ -107,3 +107,8 @@ def add_model(parser: Parser, name: str = "model", **how: Any) -> None:
 def load_model(args: Namespace, path: str, **options: Any) -> Any:
     """The model of `add_model`'s options."""
     return sp.load(path, resolve_device(args.device), encoding=args.model_encoding, **options)
+
+
+def require_language_model(model: Any, path: str) -> None:
+    if not isinstance(model, sp.LanguageModel):
+        raise ValueError(f"{path} holds a {model.kind()}, which gives words no probabilities")

@@ -23,6 +23,7 @@ def add_arguments(parser: options.Parser) -> None:
 
 def run(args: Namespace) -> None:
     model = options.load_model(args, args.model)
+    options.require_language_model(model, args.model)
     done = 0
     for block in text_blocks(args.file, args.encoding):
         corpus = encode_lines(block, model.vocabulary.tokenizer)
