@@ -20,11 +20,10 @@ from torch import Tensor
 from seqprob.ops.semirings import Semiring
 from seqprob.runtime.checks import check_integer
 
-from . import library, reference, scoring
-from .arguments import check_chains
+from . import library, reference
+from .arguments import check_chains, check_path_shape, check_path_states
+from .entropy import path_entropy
 from .problem import Chains
-
-_ARCS_AT_ONCE = 1 << 24
 
 
 class ScoredPaths(NamedTuple):
@@ -126,11 +125,7 @@ def entropy(
 
     An impossible sequence has the entropy 0.
     """
-    chains = check_chains(emissions, transitions, initial, final, lengths)
-    count, _, states = chains.emissions.shape
-    size = max(1, _ARCS_AT_ONCE // states**2)
-    pieces = [chains.rows(slice(begin, begin + size)) for begin in range(0, max(count, 1), size)]
-    return torch.cat([scoring.entropy(piece) for piece in pieces]).to(chains.emissions)
+    return path_entropy(check_chains(emissions, transitions, initial, final, lengths))
 
 
 def path_score(
@@ -147,7 +142,11 @@ def path_score(
     Past the length, `paths` may hold anything. A path that is -1 throughout scores `-inf`.
     """
     chains = check_chains(emissions, transitions, initial, final, lengths)
-    return scoring.path_score(chains, paths)
+    paths = check_path_shape(chains, paths)
+    several = paths if paths.ndim == 3 else paths.unsqueeze(1)
+    scores = library.path_score(*chains, several)
+    check_path_states(chains, several, scores)
+    return scores if paths.ndim == 3 else scores.squeeze(1)
 
 
 def semiring_sum(

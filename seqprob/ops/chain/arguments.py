@@ -1,5 +1,6 @@
 """The one place that checks the arguments of the chain operations."""
 
+import math
 import warnings
 from typing import Any
 
@@ -39,12 +40,17 @@ def _scores(name: str, value: Any, device: torch.device | None) -> Tensor:
     return tensor
 
 
-def integers(name: str, value: Any, device: torch.device) -> Tensor:
+def _integers(name: str, value: Any, device: torch.device) -> Tensor:
     """`value` as a tensor of integers, left on its own device if it has one."""
     tensor = _tensor(name, value, device)
     if tensor.dtype not in _INTEGERS and tensor.numel():
         raise ValueError(f"{name} must hold integers, not {tensor.dtype}")
     return tensor
+
+
+def _as_int64(tensor: Tensor, device: torch.device) -> Tensor:
+    ready = tensor.dtype == torch.int64 and tensor.device == device
+    return tensor if ready else tensor.to(device, torch.int64)
 
 
 def _check_shape(name: str, tensor: Tensor, allowed: dict[str, tuple[int, ...]]) -> None:
@@ -61,27 +67,28 @@ def _ends(name: str, value: Any, emissions: Tensor) -> Tensor:
         return emissions.new_zeros(1, states)
     tensor = _scores(name, value, emissions.device)
     _check_shape(name, tensor, {"[S]": (states,), "[B, S]": (count, states)})
-    return tensor if tensor.ndim == 2 else tensor[None]
+    return tensor if tensor.ndim == 2 else tensor.unsqueeze(0)
 
 
 def _lengths(value: Any, emissions: Tensor) -> Tensor:
     (count, steps, _), device = emissions.shape, emissions.device
     if value is None:
         return torch.full((count,), steps, device=device)
-    lengths = integers("lengths", value, device)
+    lengths = _integers("lengths", value, device)
     _check_shape("lengths", lengths, {"[B]": (count,)})
     if reads_values(lengths) and count:
         values = lengths.numpy(force=True)
         for length in (int(values.min()), int(values.max())):
             if not 0 <= length <= steps:
                 raise ValueError(f"lengths must be from 0 to T = {steps}, but one is {length}")
-    return lengths.to(device, torch.int64)
+    return _as_int64(lengths, device)
 
 
 def _warn_of_probabilities(transitions: Tensor) -> None:
     if not transitions.numel() or not reads_values(transitions):
         return
-    if transitions[0, 0, 0].numpy(force=True).min() >= 0:  # one row settles nearly every call
+    first = transitions.numpy(force=True)[0, 0, 0] if transitions.is_cpu else transitions[0, 0, 0]
+    if min(first.tolist()) >= 0:  # one row settles nearly every call
         matrix = transitions[0, 0].detach()
         if bool((matrix >= 0).all() & ((matrix.sum(1) - 1).abs() < 0.01).all()):
             warnings.warn(
@@ -110,7 +117,7 @@ def check_chains(
     }
     _check_shape("transitions", transitions, shapes)
     if transitions.ndim < 4:
-        transitions = transitions[None, None] if transitions.ndim == 2 else transitions[:, None]
+        transitions = transitions.view(count if transitions.ndim == 3 else 1, 1, states, states)
     ends = _ends("initial", initial, emissions), _ends("final", final, emissions)
     scores = [emissions, transitions, *ends]
     dtype = torch.float64 if torch.float64 in [part.dtype for part in scores] else torch.float32
@@ -120,3 +127,28 @@ def check_chains(
     lengths = _lengths(lengths, emissions)
     _warn_of_probabilities(transitions)
     return Chains(emissions, transitions, initial, final, lengths)
+
+
+def check_path_shape(chains: Chains, value: Any) -> Tensor:
+    (count, steps, _), device = chains.emissions.shape, chains.emissions.device
+    paths = _integers("paths", value, device)
+    if paths.ndim not in (2, 3) or paths.shape[0] != count or paths.shape[-1] != steps:
+        raise ValueError(
+            f"paths must have the shape [B, T] = [{count}, {steps}] or [B, N, T], "
+            f"not {list(paths.shape)}"
+        )
+    return _as_int64(paths, device)
+
+
+def check_path_states(chains: Chains, paths: Tensor, scores: Tensor) -> None:
+    """Kernels score a path that leaves the states as -inf, which is right only if it is all -1."""
+    if not reads_values(scores) or -math.inf not in scores.numpy(force=True):
+        return
+    states, inside = chains.emissions.shape[2], chains.inside()[:, None]
+    wrong = ((paths < 0) | (paths >= states)) & inside
+    wrong &= ((paths != -1) & inside).any(2, keepdim=True)
+    if wrong.any():
+        raise ValueError(
+            f"paths must hold states from 0 to {states - 1} within each length, "
+            f"but one is {int(paths[wrong][0])}"
+        )

@@ -15,7 +15,7 @@ from .reference import chart, source_shares, spread_backward, widened
 def counts_backward(
     chains: Chains, weights: Tensor, of_totals: Tensor, of_states: Tensor, of_arcs: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """From the gradients of `expected_counts`' results, those of emissions, transitions, weights."""
+    """The gradients of the emissions, transitions and weights, from those of the results."""
     chains, (scores, _) = widened(chains), chart(chains, best=False)
     arc_values = of_arcs if len(of_arcs) else torch.zeros_like(chains.transitions)
     f = widened(chains._replace(emissions=of_states, transitions=arc_values))

@@ -26,9 +26,10 @@ def run(operation: str, chains: Chains, *arguments: Any) -> tuple[Tensor, ...]:
 
     Tensors among `arguments` have a row for each sequence.
     """
-    function = getattr(backend_for(chains.emissions.device.type), operation)
+    emissions = chains.emissions
+    function = getattr(backend_for("cpu" if emissions.is_cpu else emissions.device.type), operation)
     try:
-        with torch.cuda.device_of(chains.emissions):  # Triton launches on the current device
+        with torch.cuda.device_of(emissions):  # Triton launches on the current device
             results = function(chains, *arguments)
         return results if isinstance(results, tuple) else (results,)
     except torch.OutOfMemoryError:
@@ -41,7 +42,9 @@ def run(operation: str, chains: Chains, *arguments: Any) -> tuple[Tensor, ...]:
         )
         for rows in (slice(middle), slice(middle, None))
     )
-    joined = [torch.cat(pair) for pair in zip(first, second, strict=True)]
-    if operation == "expected_counts" and len(chains.transitions) == 1:
-        joined[2] = first[2] + second[2]
-    return tuple(joined)
+    pairs = zip(first, second, strict=True)
+    counted = {"expected_counts": (chains.lengths, *chains[:2]), "path_counts": chains[:4]}
+    shared = [len(part) == 1 for part in counted.get(operation, [chains.lengths] * len(first))]
+    return tuple(
+        a + b if adds else torch.cat([a, b]) for (a, b), adds in zip(pairs, shared, strict=True)
+    )

@@ -1,5 +1,6 @@
 """Checked arguments, in the one form that every back end takes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -13,11 +14,16 @@ class Chains(NamedTuple):
     transitions: Tensor  # [1 or B, 1 or T - 1, S, S], as (from, to)
     initial: Tensor  # [1 or B, S]
     final: Tensor  # [1 or B, S]
-    lengths: Tensor  # [B] int64, from 0 to T
+    lengths: Tensor  # [B] int64. Checked only in eager calls, so back ends clamp it to 0..T
 
     def rows(self, rows: slice) -> "Chains":
         """Some of the sequences."""
         return Chains(*(part[rows] if len(part) > 1 else part for part in self))
+
+    def with_scores(self, change: Callable[[Tensor], Tensor]) -> "Chains":
+        """The chains with each of the four tensors of scores changed."""
+        emissions, transitions, initial, final = [change(part) for part in self[:4]]
+        return Chains(emissions, transitions, initial, final, self.lengths)
 
     def inside(self) -> Tensor:
         """`[B, T]`: whether each step is within its sequence."""
@@ -26,7 +32,7 @@ class Chains(NamedTuple):
 
     def at_last_step(self, values: Tensor) -> Tensor:
         """`[B, S]` from `values[B, T, S]`. An empty sequence gets its first row."""
-        last = (self.lengths - 1).clamp(min=0)[:, None, None]
+        last = (self.lengths - 1).clamp(0, values.shape[1] - 1).view(-1, 1, 1)
         return values.gather(1, last.expand(-1, 1, values.shape[2]))[:, 0]
 
     def arcs_after(self, step: int) -> Tensor:

@@ -1,11 +1,12 @@
 """The chain operations in plain torch: the specification of the kernels, and their fallback.
 
-Every back end takes at least one sequence and one step, and returns float64 totals. An empty
+Every back end takes at least one sequence and one step, and returns totals in float64. An empty
 sequence has the total 0. NaN or +inf among a sequence's scores makes its total NaN.
 """
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,7 +26,8 @@ def without_padding(chains: Chains) -> Chains:
         transitions = transitions.where(inside[:, 1:, None, None], 0)
     elif transitions.shape[0] > 1:
         transitions = transitions.where((lengths > 1)[:, None, None, None], 0)
-    return Chains(emissions.where(inside[:, :, None], 0), transitions, initial, final, lengths)
+    emissions = emissions.where(inside[:, :, None], 0)
+    return Chains(emissions, transitions, initial, final, lengths.clamp(0, inside.shape[1]))
 
 
 def recursion(chains: Chains, semiring: Semiring) -> Tensor:
@@ -54,7 +56,7 @@ def semiring_sum(chains: Chains, semiring: Semiring) -> Tensor:
 
 
 def widened(chains: Chains) -> Chains:
-    return without_padding(Chains(*[part.double() for part in chains[:4]], chains.lengths))  # type: ignore[call-arg]
+    return without_padding(chains.with_scores(Tensor.double))
 
 
 def chart(chains: Chains, best: bool) -> tuple[Tensor, Tensor]:
@@ -118,3 +120,38 @@ def expected_counts(chains: Chains, weights: Tensor, arcs: bool) -> tuple[Tensor
     last = softmax(scores[:, -1] + chains.final, 1) * weights[:, None]
     states, arc_counts = spread_backward(widened(chains), scores, last)
     return totals, states, arc_counts if arcs else arc_counts[:0]
+
+
+def _path_entries(chains: Chains, paths: Tensor) -> tuple[list[tuple[Any, Tensor]], Tensor]:
+    """For each tensor of scores, the index of what `paths[B, N, T]` use and a mask of which count.
+
+    Also `[B, N]`: whether a path leaves the states.
+    """
+    (count, steps, states), inside = chains.emissions.shape, chains.inside()[:, None]
+    strays = (((paths < 0) | (paths >= states)) & inside).any(2)
+    paths, inside = paths.clamp(0, states - 1), inside & ~strays[:, :, None]
+    times = torch.arange(steps, device=paths.device)
+    sequences = torch.arange(count, device=paths.device)[:, None, None]
+    own = [sequences % len(part) for part in chains[:4]]
+    matrices = times[:-1] % max(chains.transitions.shape[1], 1)
+    return [
+        ((own[0], times, paths), inside),
+        ((own[1], matrices, paths[..., :-1], paths[..., 1:]), inside[..., 1:]),
+        ((own[2], paths), inside & (times == 0)),
+        ((own[3], paths), inside & (times == inside.sum(2, keepdim=True) - 1)),
+    ], strays
+
+
+def path_score(chains: Chains, paths: Tensor) -> Tensor:
+    """`[B, N]`: the scores of `paths[B, N, T]`, and -inf for one that leaves the states."""
+    entries, strays = _path_entries(chains, paths)
+    terms = [part[at].where(used, 0) for part, (at, used) in zip(chains[:4], entries, strict=True)]
+    return torch.cat(terms, 2).sum(2, dtype=torch.float64).masked_fill(strays, -math.inf)
+
+
+def path_counts(chains: Chains, paths: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
+    """The gradients of `(path_score * weights).sum()` for the four tensors of scores."""
+    return tuple(
+        torch.zeros_like(part).index_put_(at, weights[:, :, None].where(used, 0), accumulate=True)
+        for part, (at, used) in zip(chains[:4], _path_entries(chains, paths)[0], strict=True)
+    )

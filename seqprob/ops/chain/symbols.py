@@ -17,7 +17,7 @@ _CELLS_AT_ONCE = 1 << 27
 
 
 def padded_batches(chains: SymbolChains) -> Iterator[tuple[Tensor, Tensor, Chains]]:
-    """The non-empty sequences in batches of like length: indices, positions `[B, T]`, and chains."""
+    """Batches of non-empty sequences of like length: indices, positions `[B, T]` and chains."""
     table, transitions, initial, final, symbols, offsets = chains
     lengths, order = offsets.diff().sort(descending=True, stable=True)
     sizes, begin = lengths[lengths > 0].cpu(), 0
@@ -33,7 +33,7 @@ def padded_batches(chains: SymbolChains) -> Iterator[tuple[Tensor, Tensor, Chain
 
 
 def prefix_totals(chains: SymbolChains) -> tuple[Tensor, Tensor]:
-    """In float64, the log total of the paths up to each position `[N]`, and of whole paths `[B]`."""
+    """The float64 log totals of the paths up to each position `[N]`, and of whole paths `[B]`."""
     backend = dispatch.backend_for(chains.table.device.type)
     if hasattr(backend, "symbol_prefixes"):
         return backend.symbol_prefixes(chains)

@@ -24,7 +24,7 @@ class Backend:
     @contextmanager
     def chosen(self):
         # Triton's interpreter computes with NumPy, which warns of log 0.
-        forced = mock.patch.object(dispatch, "backend_for", lambda device_type: self.module)
+        forced = mock.patch.object(dispatch, "backend_for", return_value=self.module)
         with forced, np.errstate(all="ignore"):
             yield
 
@@ -37,11 +37,12 @@ class Backend:
 
         return call
 
-    def gradients(self, arguments, weights):
-        """Those of `log_partition @ weights`, for the four tensors of scores."""
+    def gradients(self, arguments, weights, function="log_partition", **options):
+        """Those of `(function * weights).sum()`, for the four tensors of scores."""
         leaves = [part.clone().requires_grad_() for part in arguments[:4]]
         with self.chosen():
-            return torch.autograd.grad(self.log_partition(*leaves, arguments[4]), leaves, weights)
+            values = getattr(self, function)(*leaves, arguments[4], **options)
+            return torch.autograd.grad(values, leaves, weights)
 
 
 @pytest.fixture(params=list(_MODULES))

@@ -65,6 +65,21 @@ def test_gradients_are_those_of_the_listed_sum(backend, arguments):
         close(actual, wanted)
 
 
+def test_path_scores_and_their_gradients(backend, arguments):
+    leaves, (count, steps, _) = with_gradients(arguments), arguments[0].shape
+    given, expected = torch.full((count, 3, steps), -1), []
+    for sequence, (paths, scores) in enumerate(listed(leaves)):
+        chosen = [len(paths) // 3, len(paths) * 3 // 4]
+        given[sequence, :2, : paths.shape[1]] = paths[chosen]
+        expected.append(torch.cat([scores[chosen], torch.tensor([-math.inf])]))
+    expected, weights = torch.stack(expected), torch.arange(count * 3.0).view(count, 3)
+    close(backend.path_score(*arguments, paths=given), expected.detach())
+    wanted = torch.autograd.grad(expected, leaves[:4], weights, materialize_grads=True)
+    found = backend.gradients(arguments, weights, "path_score", paths=given)
+    for actual, gradient in zip(found, wanted, strict=True):
+        close(actual, gradient)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_samples_follow_the_posterior(numba_kernels, kind):
     arguments, draws = random_chains(4, 3, 3, kind, zeros=0.15, scale=1.0), 40_000

@@ -16,7 +16,7 @@ _SHARED_MEMORY = 48 * 1024  # what any CUDA device gives a program
 
 def record_launches(monkeypatch):
     """Make every kernel note its launch as a job to compile, and not run."""
-    from seqprob.ops.chain.cuda import counts, paths, tiled, walk
+    from seqprob.ops.chain.cuda import counts, given_paths, paths, tiled, walk
 
     jobs = {}
 
@@ -34,7 +34,7 @@ def record_launches(monkeypatch):
         return run
 
     kernels = walk.walk_resident, walk.walk_exact, walk.finish, tiled.tiled_step, paths.trace
-    for kernel in (*kernels, counts.count_states, counts.count_arcs):
+    for kernel in (*kernels, counts.count_states, counts.count_arcs, given_paths.visit_paths):
         monkeypatch.setattr(kernel, "run", recorder(kernel))
     return jobs
 
@@ -47,6 +47,7 @@ def test_every_regime_compiles(triton_kernels, monkeypatch):
         triton_kernels.gradients(arguments, torch.ones(len(arguments[0])))
     triton_kernels.log_partition(many[0], banded(300, 2, 2))
     triton_kernels.sample(*few)
+    triton_kernels.gradients(few, torch.ones(1), "path_score", paths=torch.zeros(1, 1100).long())
     triton_kernels.entropy(*random_chains(2, 3, 17, "per_step"))
-    assert len({job[0] for job in jobs.values()}) == 7
+    assert len({job[0] for job in jobs.values()}) == 8
     assert max(compile_for_sm90(list(jobs.values()))) <= _SHARED_MEMORY

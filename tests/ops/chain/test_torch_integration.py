@@ -30,7 +30,7 @@ def test_gradients_match_finite_differences(device, function, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_second_derivatives_with_forbidden_arcs_and_nan_padding(kind):
     arguments = with_gradients(random_chains(3, 4, 3, kind, zeros=0.1, dtype=torch.float64))
-    assert gradgradcheck(ops.log_partition, arguments, fast_mode=True)
+    assert gradgradcheck(crf_loss, arguments, fast_mode=True)
     gradients = torch.autograd.grad(ops.entropy(*arguments).sum(), arguments[:4])
     assert all(gradient.isfinite().all() for gradient in gradients)
 
@@ -40,6 +40,9 @@ def test_opcheck(device):
     plain, ones = [part.detach() for part in chains], torch.ones(3, device=device)
     torch.library.opcheck(library.log_partition, chains)
     torch.library.opcheck(library.expected_counts, (*chains, ones, True))
+    torch.library.opcheck(
+        library.path_score, (*chains, ones.long().expand(4, 1, 3).permute(2, 1, 0))
+    )
     torch.library.opcheck(library.viterbi, plain)
     torch.library.opcheck(library.kbest, (*plain, 2))
     torch.library.opcheck(library.sample, (*plain, torch.rand(3, 2, 4, device=device)))

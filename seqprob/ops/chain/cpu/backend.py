@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..problem import Chains, SymbolChains, SymbolCounts
 from .backward import Counts, backward
+from .given_paths import along_paths
 from .layout import KEEP_ALL, KEEP_NOTHING, KEEP_SCORES, TILE, Batch, aligned
 from .panels import pack
 from .paths import best_paths, k_best_paths, sample_paths
@@ -17,13 +18,13 @@ _NO_SYMBOLS = np.empty(0, np.int64)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.contiguous().numpy(force=True)
+    return np.ascontiguousarray(tensor.numpy(force=True))
 
 
 def _batch(chains: Chains) -> Batch:
     emissions, transitions, initial, final, lengths = map(_array, chains)
     count, steps, states = emissions.shape
-    starts = np.arange(count) * steps
+    starts, lengths = np.arange(0, count * steps, steps), np.minimum(np.maximum(lengths, 0), steps)
     flat = emissions.reshape(-1, states)
     return Batch(flat, _NO_SYMBOLS, starts, lengths, transitions, initial, final)
 
@@ -38,7 +39,7 @@ def _reverse(batch: Batch, paths_each: int) -> np.ndarray:
     """The transposed transitions, if the paths will read them often enough to repay a copy."""
     count, steps, states, _ = batch.transitions.shape
     often = paths_each * len(batch.emissions) > 4 * count * steps * states
-    return np.ascontiguousarray(batch.transitions[: count if often else 0].swapaxes(2, 3))
+    return batch.transitions[: count if often else 0].swapaxes(2, 3).copy()
 
 
 def _sum_paths(batch: Batch, prefixes: bool) -> Sweep:
@@ -57,7 +58,7 @@ def viterbi(chains: Chains) -> tuple[Tensor, Tensor]:
     paths = np.full(chains.emissions.shape[:2], -1)
 
     def trace(pieces: Pieces) -> None:
-        scratch, flat = aligned(1, sweep.stride, np.float64)[0], paths.reshape(-1)
+        scratch, flat = np.empty(sweep.stride), paths.reshape(-1)
         for members, chart in pieces:
             best_paths(batch, reverse, members, TILE, chart, sweep.totals, scratch, flat)
 
@@ -125,7 +126,8 @@ def _count(
         return counts
 
     # The threads' tables of symbol counts together stay smaller than a table of all tokens.
-    total, *others = sweep.run(add_up, max(2, len(batch.symbols) // symbols) if symbols else None)
+    most_threads = max(2, len(batch.symbols) // symbols) if symbols else len(weights)
+    total, *others = sweep.run(add_up, most_threads)
     for other in others:
         for mine, theirs in zip(total, other, strict=True):
             if mine is not theirs:
@@ -140,6 +142,21 @@ def expected_counts(chains: Chains, weights: Tensor, arcs: bool) -> tuple[Tensor
     states = marginals.reshape(chains.emissions.shape)
     states[np.isnan(totals)] = np.nan
     return torch.from_numpy(totals), torch.from_numpy(states), torch.from_numpy(counts.arcs)
+
+
+def path_score(chains: Chains, paths: Tensor) -> Tensor:
+    batch = _batch(chains)
+    scores = np.empty(paths.shape[:2], batch.emissions.dtype)
+    along_paths(batch, _array(paths), scores, False)
+    return torch.from_numpy(scores)
+
+
+def path_counts(chains: Chains, paths: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
+    counts = chains.with_scores(
+        lambda part: torch.zeros(part.shape, dtype=part.dtype, device="cpu")
+    )
+    along_paths(_batch(counts), _array(paths), _array(weights), True)
+    return counts[:4]
 
 
 def symbol_prefixes(chains: SymbolChains) -> tuple[Tensor, Tensor]:

@@ -70,6 +70,8 @@ def padded(states: int) -> int:
 
 def aligned(rows: int, width: int, dtype: np.dtype | type) -> np.ndarray:
     """An empty `[rows, width]` array, none of whose vectors straddles a cache line."""
+    if rows * width < 2048:  # reading the address would cost more than it saves
+        return np.empty((rows, width), dtype)
     space = np.empty(rows * width + 16, dtype)
     skip = -space.__array_interface__["data"][0] % 64 // space.itemsize
     return space[skip : skip + rows * width].reshape(rows, width)

@@ -6,11 +6,13 @@ from .. import tracing
 from ..problem import Chains
 from .counts import arc_posteriors, state_posteriors
 from .forward import Pass, forward, sweep
+from .given_paths import along_paths
 from .paths import traced
 
 
 def _contiguous(chains: Chains) -> Chains:
-    return Chains(*(part.detach().contiguous() for part in chains))
+    lengths = chains.lengths.clamp(0, chains.emissions.shape[1]).contiguous()
+    return chains.with_scores(Tensor.contiguous)._replace(lengths=lengths)
 
 
 def chart(chains: Chains, best: bool) -> tuple[Tensor, Tensor]:
@@ -45,3 +47,15 @@ def expected_counts(chains: Chains, weights: Tensor, arcs: bool) -> tuple[Tensor
     if not arcs:
         return totals, states, states.new_empty(0, *chains.transitions.shape[1:])
     return totals, states, arc_posteriors(chains, scores, tops, states)
+
+
+def path_score(chains: Chains, paths: Tensor) -> Tensor:
+    scores = chains.emissions.new_empty(paths.shape[:2])
+    along_paths(_contiguous(chains), paths, scores, count=False)
+    return scores
+
+
+def path_counts(chains: Chains, paths: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
+    counts = chains.with_scores(lambda part: part.new_zeros(part.shape))
+    along_paths(_contiguous(counts), paths, weights.contiguous(), count=True)
+    return counts[:4]
