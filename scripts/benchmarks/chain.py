@@ -93,10 +93,11 @@ def crf_loss(count: int, steps: int, states: int, device: torch.device) -> Row:
     )
     lengths = torch.randint(steps // 2, steps + 1, (count,)).to(device)
     mask = torch.arange(steps, device=device) < lengths[:, None]
-    leaves = [emissions, crf.transitions, crf.start_transitions, crf.end_transitions]
+    leaves = emissions, crf.transitions, crf.start_transitions, crf.end_transitions
 
     def ours() -> object:
-        loss = ops.log_partition(*leaves, lengths) - ops.path_score(*leaves, lengths, paths=tags)  # type: ignore[call-arg]
+        gold = ops.path_score(*leaves, lengths, paths=tags)
+        loss = ops.log_partition(*leaves, lengths) - gold
         return torch.autograd.grad(loss.sum(), leaves)
 
     theirs = seconds(lambda: torch.autograd.grad(-crf(emissions, tags, mask), leaves))

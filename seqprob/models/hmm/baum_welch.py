@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import torch
-
 from seqprob.data import Packed
 
 from .estimation import Estimator, expected_counts
@@ -13,7 +11,6 @@ from .parameters import Parameters
 
 _CHECK_EVERY = 5  # iterations between scorings of the held-out text
 _PATIENCE = 3  # such scorings without a gain
-_SPREAD = 2.0  # of a random start, in nats. EM stalls for long near the uniform point
 
 
 class Run(NamedTuple):
@@ -22,15 +19,6 @@ class Run(NamedTuple):
     """The held-out log-likelihood per event; without held-out text, the last objective."""
     history: list[float]
     """Per event, the log-likelihood plus the log prior at the start of each iteration."""
-
-
-def random_start(estimator: Estimator, generator: torch.Generator) -> Parameters:
-    """Uniform transitions, and each word's count shared among its states at random."""
-    allowed, states = estimator.allowed, estimator.allowed.shape[1]
-    noise = torch.randn(allowed.shape, generator=generator).to(allowed.device)
-    shares = (noise * _SPREAD).exp() * allowed
-    emissions = shares * (estimator.word_counts / shares.sum(1).clamp(min=1e-30))[:, None]
-    return estimator.maximize(Parameters(emissions.new_ones(states + 1, states + 1), emissions))
 
 
 def baum_welch(

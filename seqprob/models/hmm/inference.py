@@ -71,7 +71,8 @@ def draw(
     boundary = len(arcs) - 1
     if not ends:
         arcs[:, boundary] = 0
-    state, columns = torch.full((count,), boundary, device=device), []
+    state = torch.full((count,), boundary, device=device)
+    columns: list[Tensor] = []
     running = torch.ones(count, dtype=torch.bool, device=device)
     while not columns or (len(columns) < max_length and running.any()):
         state = torch.multinomial(arcs[state], 1, generator=generator)[:, 0]

@@ -27,10 +27,11 @@ from seqprob.runtime.checks import check_integer, check_number
 from seqprob.runtime.progress import progress
 
 from . import given, inference
-from .baum_welch import baum_welch, random_start
+from .baum_welch import baum_welch
 from .estimation import Estimator, tag_counts
 from .inference import Decoding
 from .parameters import Parameters
+from .starts import starts
 
 _MOST_STATES = 4096
 
@@ -44,7 +45,8 @@ class HMM(BaseLM):
         states: How many hidden states. Tags or a lexicon bring their own instead.
         iterations: The most Baum-Welch iterations from each start.
         tolerance: Stop once an iteration gains less than this, in nats per event.
-        restarts: How many random starts to try. The best is kept, by held-out text if given.
+        restarts: How many starts to try. The best is kept, by held-out text if given. They are
+            random, but on a large vocabulary the first leans on word classes.
         seed: Seeds the starts.
         transition_prior: A count added to every transition.
         emission_prior: A count added to every word in every state.
@@ -190,9 +192,10 @@ class HMM(BaseLM):
             self.history = []
             counts = tag_counts(train, train.tags, len(self.vocabulary), len(names))
             return self._set(estimator.smooth(counts), names)
-        generator = torch.Generator().manual_seed(int(self.seed))
-        starts = (random_start(estimator, generator) for _ in range(self.restarts))
-        self._climb(starts, self.restarts, estimator, train, valid, names)
+        points = starts(
+            estimator, train, self.vocabulary, not self.lexicon, self.restarts, self.seed
+        )
+        self._climb(points, self.restarts, estimator, train, valid, names)
 
     def refine(self, train: CorpusSource, valid: CorpusSource | None = None) -> Self:
         """Run Baum-Welch from the present tables, keeping the vocabulary and the states.
@@ -214,7 +217,7 @@ class HMM(BaseLM):
 
     def _climb(
         self,
-        starts: Iterable[Parameters],
+        points: Iterable[Parameters],
         count: int,
         estimator: Estimator,
         train: Packed,
@@ -223,7 +226,7 @@ class HMM(BaseLM):
     ) -> None:
         limits = self.iterations, self.tolerance
         with progress("Baum-Welch", count * self.iterations) as advance:
-            runs = (baum_welch(s, estimator, train, valid, *limits, advance) for s in starts)
+            runs = (baum_welch(p, estimator, train, valid, *limits, advance) for p in points)
             best = max(runs, key=lambda run: run.merit)
         self._set(best.parameters, names)
         self.history = best.history

@@ -69,7 +69,7 @@ def scaled_forward(
     slots, scores, factors, products = chart
     states, stride, width = emissions.shape[1], scores.shape[1], panels.floors.shape[1]
     mode, fine = flush_subnormals(True), True
-    slot = here = before = np.int64(0)
+    slot = here = before = int(np.int64(0))  # a literal would compile the callees twice
     for first in range(0, len(members), group):
         active, step = min(group, len(members) - first), np.int64(0)
         matrix = row_of(panels.sizes, members[first])
