@@ -141,7 +141,9 @@ def _kenlm_nanoseconds(setup: Setup, probing: Path, test: Path) -> float:
     """KenLM's own measure of a query, on text that it has already turned into ids."""
     ids, report = setup.scratch / "ids", setup.scratch / "report"
     _process("kenlm_benchmark", "-v", "-m", probing, stdin=test, stdout=ids)
-    _process("kenlm_benchmark", "-q", "-t", 1, "-m", probing, stdin=ids, stdout=report)
+    longest = max(len(line.split()) for line in test.read_bytes().splitlines())
+    options = ("-t", 1, "-b", max(4096, longest + 2))  # its buffer must hold a whole line
+    _process("kenlm_benchmark", "-q", *options, "-m", probing, stdin=ids, stdout=report)
     found = re.search(r"per query excluding load, CPU: \S+ Wall: (\S+)", report.read_text())
     if found is None:
         raise FileNotFoundError("kenlm_benchmark printed no time")

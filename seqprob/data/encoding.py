@@ -17,7 +17,7 @@ from seqprob.ops.segments import offsets_of, ranges
 
 BOS, EOS, UNK = "<s>", "</s>", "<unk>"
 
-_KERNEL_CHARACTERS = 1 << 19  # below this, loading the kernels costs more than they save
+_KERNEL_CHARACTERS = 1 << 12  # less text is not worth loading the kernels for
 _SENTENCE_FORMS = "a string, a list of words, a list of ids or a list of (word, tag)"
 
 

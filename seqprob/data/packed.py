@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqprob.ops.segments import offsets_of, pad, ranges, repeat, with_markers
+from seqprob.ops.segments import offsets_of, owners, pad, ranges, repeat, with_markers
 from seqprob.runtime import memory
 from seqprob.runtime.checks import check_number
 from seqprob.runtime.threads import weighted_ranges
@@ -161,7 +161,8 @@ class Packed:
         if values.is_cpu:
             starts = self.offsets.numpy()[:-1] + np.arange(len(self))
             return torch.from_numpy(np.add.reduceat(values.numpy(), starts, dtype=np.float64))
-        return torch.segment_reduce(values.double(), "sum", offsets=self.event_offsets)
+        totals = values.new_zeros(len(self), dtype=torch.float64)
+        return totals.index_add_(0, owners(self.lengths + 1), values.double())
 
     def events(self, eos_id: int) -> Tensor:
         """`[N + B]`: the id that each event predicts."""

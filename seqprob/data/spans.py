@@ -141,7 +141,7 @@ class SpanIndex:
 
     def __init__(self, spans: Spans) -> None:
         self.ids = np.empty(len(spans), np.int32)
-        room, count = 1 << 16, -1
+        room, count = 1 << min(len(spans).bit_length(), 16), -1
         while count < 0:
             self._slots, known = np.zeros((2 * room, 2), np.uint64), np.empty((room, 2), np.int32)
             count = _probe(self._slots, spans.text, known, spans.text, spans.bounds, self.ids, True)

@@ -140,6 +140,8 @@ class Vocabulary:
             return cls._adopt(source, Tokenizer.of(tokenizer or Tokenizer(nfc=False)), source)
         if is_path or isinstance(source, Tokenizer) or subwords.definition_of(source):
             outside = Tokenizer.of(source)
+            if tokenizer is not None and Tokenizer.of(tokenizer) != outside:
+                raise ValueError("a subword vocabulary brings its own tokenizer; give no other")
             ids = subwords.encoder(outside.definition).get_vocab()
             return cls._adopt(ids, outside, source)
         if not isinstance(source, Iterable):

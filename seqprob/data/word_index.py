@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from seqprob.data.spans import SpanIndex, Spans
 
 # A dict waits for memory three times a word. The kernel is five times as fast on long lists.
-_KERNEL_WORDS = 1 << 14
+_KERNEL_WORDS = 1 << 11
 
 
 class WordIndex:

@@ -11,6 +11,8 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 PathLike = str | os.PathLike[str]
 
 _BLOCK_BYTES = 1 << 23
@@ -81,7 +83,7 @@ def read_lines(
             if end := text.rfind("\n") + 1:
                 yield "".join([*unfinished, text[:end]])
                 unfinished.clear()
-                line += text.count("\n")
+                line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             unfinished.append(text[end:])
         if last := "".join(unfinished) + decoder.decode(b"", final=True):
             yield last.removesuffix("\n") + "\n"

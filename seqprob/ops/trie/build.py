@@ -109,5 +109,7 @@ def _all_words(size: int, device: torch.device) -> Tensor:
 
 
 def _unique_pairs(parents: Tensor, words: Tensor, parent_count: int) -> tuple[Tensor, ...]:
+    if len(words) > MAX_ROWS:
+        raise ValueError(f"{len(words):,} n-grams are more than the limit of {MAX_ROWS:,}")
     run = primitive("unique_pairs", words.device, len(words) > _KERNEL_SIZE)
     return run(parents, words, parent_count)

@@ -12,7 +12,13 @@ from torch import Tensor
 from seqprob.runtime.intrinsics import prefetch
 from seqprob.runtime.jit import kernel
 from seqprob.runtime.progress import progress
-from seqprob.runtime.threads import parallel_map, parallel_stream, weighted_ranges
+from seqprob.runtime.threads import (
+    even_ranges,
+    parallel_map,
+    parallel_stream,
+    thread_count,
+    weighted_ranges,
+)
 
 _BLOCK = 1 << 15  # occurrences that go through all the orders together, while in the cache
 _FEW = 64
@@ -59,23 +65,40 @@ def _sort(keys: np.ndarray, begin: int, end: int, spare: np.ndarray, tally: np.n
 
 
 @kernel
-def _group(values: np.ndarray, cursors: np.ndarray, out: np.ndarray) -> None:
-    """Counting sort: each value's index goes where that value's cursor is."""
+def _tally(values: np.ndarray, sizes: np.ndarray) -> None:
+    for i in range(len(values)):
+        prefetch(sizes, values[min(i + 32, len(values) - 1)])
+        sizes[uint32(values[i])] += 1
+
+
+@kernel
+def _group(values: np.ndarray, base: int, cursors: np.ndarray, out: np.ndarray) -> None:
+    """Each value's index, counted from `base`, goes where that value's cursor is."""
     last = len(values) - 1
     for i in range(len(values)):
         prefetch(cursors, values[min(i + 32, last)])
         prefetch(out, cursors[uint32(values[min(i + 16, last)])])
         value = uint32(values[i])
-        out[cursors[value]] = i
+        out[uint32(cursors[value])] = base + i
         cursors[value] += 1
 
 
-def _grouped(values: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Indices sorted by value, and each value's offset in them."""
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
-    out = np.empty(len(values), np.uint32)
-    _group(values, offsets.astype(np.uint32), out)
+def _grouped(values: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Counting sort of values below `size`: their indices in order, and each value's offset."""
+    # Each part needs cursors of its own, which must not outweigh the values.
+    part_count = max(1, min(thread_count(), len(values) // size))
+    parts = [slice(*span) for span in even_ranges(len(values), -(-len(values) // part_count))]
+    cursors = np.zeros((len(parts) + 1, size), np.int32)
+    parallel_map(lambda i: _tally(values[parts[i]], cursors[i + 1]), range(len(parts)))
+    offsets = np.zeros(size + 1, np.int32)
+    np.cumsum(cursors.sum(0, dtype=np.int32), out=offsets[1:])
+    cursors[0] = offsets[:-1]
+    for i in range(1, len(parts)):
+        cursors[i] += cursors[i - 1]
+    out = np.empty(len(values), np.int32)
+    parallel_map(
+        lambda i: _group(values[parts[i]], parts[i].start, cursors[i], out), range(len(parts))
+    )
     return out, offsets
 
 
@@ -139,7 +162,7 @@ def count_levels(
     stream: Tensor, unigrams: Tensor, order: int, eos: int
 ) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
     text, sizes = stream.numpy(), unigrams.numpy()
-    origins, offsets = _grouped(text, sizes)
+    origins, offsets = _grouped(text, len(sizes))
 
     def count_block(span: tuple[int, int]) -> list[tuple[np.ndarray, ...]]:
         """All the n-grams that start with a run of words."""
@@ -184,8 +207,8 @@ def _number(keys: np.ndarray, counts: np.ndarray, first_row: int, places: np.nda
 def unique_pairs(
     parents: Tensor, words: Tensor, parent_count: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    sizes = torch.bincount(parents, minlength=parent_count).int().numpy()
-    origins, offsets = _grouped(parents.numpy(), sizes)
+    origins, offsets = _grouped(parents.numpy(), parent_count)
+    sizes = np.diff(offsets)
     places = np.empty(len(origins), np.int32)
 
     def sort_block(span: tuple[int, int]) -> tuple[np.ndarray, ...]:

@@ -3,20 +3,20 @@
 import math
 from contextlib import closing
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from seqprob.data import BOS, EOS, UNK, Tokenizer, TokenizerSource, Vocabulary, VocabularySource
 from seqprob.models.ngram.arpa.header import parse_header
-from seqprob.models.ngram.arpa.sections import SectionParser
+from seqprob.models.ngram.arpa.sections import Entries, SectionParser
 from seqprob.models.ngram.renormalising import renormalize
 from seqprob.ops import trie as trie_ops
 from seqprob.ops.trie import BackoffTables, Column
 from seqprob.runtime import memory
 from seqprob.runtime.files import PathLike, display_name, read_lines
+from seqprob.runtime.threads import parallel_map
 
-_BLOCK_BYTES = 1 << 21
+_BLOCK_BYTES = 1 << 20
 
 
 def read_arpa(
@@ -61,21 +61,21 @@ def _outside_ids(parser: SectionParser, words: list[str], vocabulary: Vocabulary
 
 def _tables(parser: SectionParser, ids: Tensor | None, vocabulary: Vocabulary) -> BackoffTables:
     """Tables with NaN for the log-probability of each row that the file does not list."""
-    ngrams = []
-    for order, runs in enumerate(parser.entries, 1):
-        columns = [np.empty((order, 0), np.int32), *(run.words for run in runs)]
-        level = torch.from_numpy(np.concatenate(columns, axis=1))
-        runs[:] = [run._replace(words=columns[0]) for run in runs]  # frees them
-        ngrams.append(level if ids is None else ids[level])
+    ngrams = parallel_map(parser.take_words, range(1, len(parser.entries) + 1))
+    ngrams = ngrams if ids is None else [ids[level] for level in ngrams]
     trie, rows = trie_ops.from_ngrams(ngrams, len(vocabulary))
     log_probs = memory.empty(len(trie), torch.float32, trie.device).fill_(math.nan)
     backoffs = memory.empty(len(trie.first) - 1, torch.float32, trie.device).zero_()
+
+    def store(run_and_rows: tuple[Entries, Tensor]) -> None:
+        run, own = run_and_rows[0], run_and_rows[1].long()
+        log_probs.index_copy_(0, own, torch.from_numpy(run.log_probs))
+        if len(run.words) < trie.order:
+            backoffs.index_copy_(0, own, torch.from_numpy(run.backoffs))
+
     for order, (runs, level_rows) in enumerate(zip(parser.entries, rows, strict=True), 1):
         sizes = [len(run.log_probs) for run in runs]
-        for run, own in zip(runs, level_rows.split(sizes) if runs else [], strict=True):
-            log_probs.numpy()[own.numpy()] = run.log_probs
-            if order < trie.order:
-                backoffs.numpy()[own.numpy()] = run.backoffs
+        parallel_map(store, zip(runs, level_rows.split(sizes), strict=True) if runs else [])
         if log_probs[trie.level(order)].isnan().logical_not_().count_nonzero() < len(level_rows):
             ranked, entries = level_rows.sort(stable=True)
             entry = int(entries[1:][ranked.diff() == 0].min())

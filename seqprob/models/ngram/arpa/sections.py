@@ -5,6 +5,8 @@ from itertools import chain, pairwise
 from typing import NamedTuple, NoReturn
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from seqprob.data.spans import SpanIndex, Spans
 from seqprob.models.ngram.arpa.header import Header
@@ -64,6 +66,13 @@ class SectionParser:
             for entries in parallel_stream(self._parse, chain(unigrams, following, runs)):
                 self.entries[len(entries.words) - 1].append(entries)
                 advance(len(entries.log_probs))
+
+    def take_words(self, order: int) -> Tensor:
+        """`[order, N]`: all of an order's words, which the entries then no longer hold."""
+        runs, none = self.entries[order - 1], np.empty((order, 0), np.int32)
+        words = np.concatenate([none, *(run.words for run in runs)], axis=1)
+        runs[:] = [run._replace(words=none) for run in runs]
+        return torch.from_numpy(words)
 
     def fail(self, number: int, problem: str) -> NoReturn:
         raise ValueError(f"{self._name}, line {number}: {problem}")
