@@ -43,7 +43,7 @@ class Row:
     def _show(self, value: float) -> str:
         if self.unit == "s" and value < 1:
             return f"{value * 1e3:.3g} ms" if value >= 1e-3 else f"{value * 1e6:.3g} us"
-        return f"{value:.3g} {self.unit}"
+        return f"{value:.4g} {self.unit}"
 
 
 def seconds(run: Callable[[], object], budget: float = 0.5) -> float:
