@@ -68,10 +68,8 @@ class Estimator:
         """
         if not self.smoothing:
             return self.maximize(counts)
-        emissions, seen = (
-            counts.emissions.to(self.word_counts.dtype, copy=True),
-            self.word_counts[:, None],
-        )
+        seen = self.word_counts[:, None]
+        emissions = counts.emissions.to(seen.dtype, copy=True)
         novel = emissions[self.word_counts == 1].sum(0)
         open_states = novel + emissions[self.unk_id] + 1 / len(novel)
         emissions.add_(open_states * (self.smoothing / open_states.sum()))

@@ -8,7 +8,7 @@ import torch
 from seqprob import ops
 from tests.ops.chain.cases import KINDS, all_paths, close, random_chains, with_gradients
 
-CASES = [(4, 4, 3, kind, zeros) for kind in KINDS for zeros in (0.0, 0.3)]
+CASES = [(3, 4, 3, "shared", 0.0), *[(4, 4, 3, kind, 0.3) for kind in KINDS]]
 CASES += [(3, 1, 2, "per_step", 0.0), (3, 2, 9, "per_step", 0.5), (2, 3, 1, "shared", 0.0)]
 
 

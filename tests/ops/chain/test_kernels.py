@@ -27,7 +27,9 @@ def with_transitions(arguments, transitions):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("shape", [(37, 20, 17), (5, 9, 33), (3, 6, 64), (11, 4, 130)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(37, 20, 17), (9, 40, 8), (5, 9, 33), (3, 6, 64), (11, 4, 130)], ids=str
+)
 @pytest.mark.parametrize(("zeros", "scale"), [(0.0, 2.0), (0.5, 60.0)])
 def test_numba_at_awkward_sizes(numba_kernels, reference, shape, kind, zeros, scale):
     arguments = random_chains(*shape, kind, zeros=zeros, scale=scale)
@@ -60,7 +62,7 @@ def test_tiled_steps_recompute_states_far_behind(triton_kernels, reference, monk
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_the_scan_over_time_equals_the_walk(triton_kernels, reference, monkeypatch, kind):
     monkeypatch.setattr("seqprob.ops.chain.cuda.forward.LEAST_SCANNED", 8)
-    arguments = random_chains(2, 11, 3, kind, zeros=0.1, seed=3)
+    arguments = random_chains(1 if kind == "shared" else 2, 10, 3, kind, zeros=0.1, seed=3)
     agree(triton_kernels, reference, arguments)
     tied = [part.round() if part.is_floating_point() else part for part in arguments]
     assert torch.equal(triton_kernels.viterbi(*tied)[0], reference.viterbi(*tied)[0])

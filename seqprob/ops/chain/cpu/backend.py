@@ -109,7 +109,7 @@ def _count(
     def add_up(pieces: Pieces) -> Counts:
         own_arcs = np.zeros(shape) if disjoint is None else disjoint
         counts = Counts(marginals, np.zeros((symbols, states)), np.zeros((2, states)), own_arcs)
-        work = aligned(3 * (sweep.group + TILE), sweep.stride, dtype).reshape(3, -1, sweep.stride)
+        work = aligned((3 * (sweep.group + TILE), sweep.stride), dtype).reshape(3, -1, sweep.stride)
         for members, chart in pieces:
             backward(
                 batch,

@@ -68,10 +68,9 @@ def padded(states: int) -> int:
     return -(-states // LANES) * LANES
 
 
-def aligned(rows: int, width: int, dtype: np.dtype | type) -> np.ndarray:
-    """An empty `[rows, width]` array, none of whose vectors straddles a cache line."""
-    if rows * width < 2048:  # reading the address would cost more than it saves
-        return np.empty((rows, width), dtype)
-    space = np.empty(rows * width + 16, dtype)
-    skip = -space.__array_interface__["data"][0] % 64 // space.itemsize
-    return space[skip : skip + rows * width].reshape(rows, width)
+def aligned(shape: tuple[int, int], dtype: np.dtype | type) -> np.ndarray:
+    """`np.empty`, with no vector across two cache lines."""
+    size = shape[0] * shape[1]
+    space = np.empty(size + 16, dtype)
+    skip = -space.ctypes.data % 64 // space.itemsize
+    return space[skip : skip + size].reshape(shape)

@@ -69,7 +69,7 @@ def pack(transitions: np.ndarray, best: bool, transposed: bool = False) -> Panel
     panels = Panels(
         np.zeros((count, across), np.int64),
         np.empty((count * across, states), np.int32),
-        aligned(count * across, states * LANES, dtype),
+        aligned((count * across, states * LANES), dtype),
         np.empty((count, width)),
         np.empty((count, width), dtype),
         np.empty((count, width), dtype),

@@ -20,6 +20,7 @@ Share = list[tuple[np.ndarray, int]]  # pieces: their sequences, and their total
 Pieces = Iterator[tuple[np.ndarray, Chart]]
 
 _FIRST = np.zeros(1, np.int64)
+_FEW_STEPS = 128  # too few to repay aligning a chart
 _CACHED_CELLS = 1 << 17  # of a piece's chart, if one group fits in that
 _MOST_CELLS = 1 << 24  # of a piece's chart, if one sequence fits in that
 _WORK_PER_THREAD = 1 << 20  # vector operations that repay waking a thread
@@ -76,8 +77,9 @@ class Sweep:
         if keep != KEEP_NOTHING:
             rows = max([size for _, size in share], default=0)
         factor_rows = (rows if keep == KEEP_ALL else self.group) + TILE
-        factors = aligned(2 * factor_rows, self.stride, dtype)
-        scores = aligned(rows, self.stride, np.float64)
+        empty = np.empty if len(share) == 1 and share[0][1] < _FEW_STEPS else aligned
+        factors = empty((2 * factor_rows, self.stride), dtype)
+        scores = empty((rows, self.stride), np.float64)
         chart = Chart(self._slots, scores, factors[:factor_rows], factors[factor_rows:])
         # Sampling needs every step's log scores, and a matrix for each step has no products.
         scaled = batch.transitions.shape[1] == 1 and (self.best or keep != KEEP_SCORES)
