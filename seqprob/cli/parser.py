@@ -1,8 +1,8 @@
 """The argument parser, and the options that commands share."""
 
-import os
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NoReturn
 
 from jsonargparse import ArgumentParser, Namespace
@@ -92,8 +92,9 @@ def text_settings(args: Namespace) -> tuple[sp.Tokenizer | None, sp.Vocabulary |
 def check_output(output: str, *inputs: str | None) -> None:
     """Fail before the work if its result could not be written, or would replace a text."""
     check_writable(output)
-    for path in filter(None, inputs):
-        if os.path.exists(path) and os.path.exists(output) and os.path.samefile(path, output):
+    target = Path(output).expanduser()
+    for path in (Path(name).expanduser() for name in inputs if name):
+        if path.exists() and target.exists() and path.samefile(target):
             raise ValueError(f"{output} is also an input; choose another name for the output")
 
 

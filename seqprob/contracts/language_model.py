@@ -1,6 +1,7 @@
 """The contract that every language model fulfils."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import wraps
@@ -67,6 +68,11 @@ class LanguageModel(nn.Module, ABC):
         return True
 
     @property
+    def context_length(self) -> int | None:
+        """How many of the last words decide the state, or None if all of them do."""
+        return None
+
+    @property
     def device(self) -> torch.device:
         tensor = next(chain(self.buffers(), self.parameters()), None)
         return torch.device("cpu") if tensor is None else tensor.device
@@ -115,8 +121,13 @@ class LanguageModel(nn.Module, ABC):
         return tuple(part.index_select(0, indices) for part in state)
 
     def sample_next(self, state: State, generator: torch.Generator | None = None) -> Tensor:
-        """`[B]`: a next word for each hypothesis, drawn from the model's distribution."""
-        return torch.multinomial(self.predict(state).softmax(-1), 1, generator=generator)[:, 0]
+        """`[B]`: a next word for each hypothesis, drawn from the model's distribution.
+
+        A hypothesis that no word can follow, as an HMM's after its end, gets `</s>`.
+        """
+        probs = self.predict(state).softmax(-1).nan_to_num(0)
+        probs[:, self.vocabulary.eos_id] += probs.sum(1) == 0
+        return torch.multinomial(probs, 1, generator=generator)[:, 0]
 
     def top_k(self, state: State, k: int) -> tuple[Tensor, Tensor]:
         """The log-probabilities and ids, each `[B, k]`, of the likeliest next words."""
@@ -206,8 +217,12 @@ class LanguageModel(nn.Module, ABC):
         log_probs, orders = self._score_events(packed, bos).cpu(), self.event_orders(packed, bos)
         orders = None if orders is None else orders.cpu()
         unknown = packed.events(self.vocabulary.eos_id).cpu() == self.vocabulary.unk_id
-        spellings = [*sentences.words, EOS]
-        tokens = list(map(spellings.__getitem__, sentences.packed.events(-1).tolist()))
+        words, spelled = (
+            (self.vocabulary.words, packed)
+            if sentences.holds_ids
+            else (sentences.words, sentences.packed)
+        )
+        tokens = list(map([*words, EOS].__getitem__, spelled.events(-1).tolist()))
         spans = [slice(a, b - (not eos)) for a, b in pairwise(packed.event_offsets.tolist())]
         return [
             TokenScores(tokens[s], log_probs[s], unknown[s], None if orders is None else orders[s])
@@ -217,10 +232,10 @@ class LanguageModel(nn.Module, ABC):
     @inference
     def state_after(self, prompts: Sentences, bos: bool = True) -> State:
         """One hypothesis for each prompt."""
-        state: State = ()
-        for state in self._states(self.vocabulary.encode(prompts).to(self.device), bos):  # noqa: B007
-            pass
-        return state
+        packed = self.vocabulary.encode(prompts).to(self.device)
+        if self.context_length is not None:
+            packed = packed.tails(self.context_length)
+        return deque(self._states(packed, bos), maxlen=1)[0]
 
     @inference
     def next_log_probs(self, prompts: Sentences, bos: bool = True) -> Tensor:

@@ -13,7 +13,7 @@ from seqprob.data import subwords
 from seqprob.data.corpus import Corpus, number_distinct
 from seqprob.data.packed import Packed
 from seqprob.data.tokenizer import Tokenizer, split_fields
-from seqprob.ops.segments import offsets_of, ranges
+from seqprob.ops.segments import offsets_of
 
 BOS, EOS, UNK = "<s>", "</s>", "<unk>"
 
@@ -115,9 +115,5 @@ def _corpus(
     """Finish a corpus: markers already around a sentence are dropped, as models add their own."""
     for marker, opens in ((BOS, True), (EOS, False)):
         if not keep_markers and marker in words:
-            starts, lengths = packed.offsets[:-1], packed.lengths
-            edge = (starts if opens else starts + lengths - 1).clamp(0, max(len(packed.ids) - 1, 0))
-            marked = ((lengths > 0) & (packed.ids[edge] == words.index(marker))).long()
-            kept = ranges(starts + marked * opens, lengths - marked)
-            packed = packed.take_tokens(kept, offsets_of(lengths - marked))
+            packed = packed.without_edge([words.index(marker)], opens)
     return Corpus(packed, words, torch.tensor([0, len(packed)]), tokenizer)

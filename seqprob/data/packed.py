@@ -20,15 +20,16 @@ def held_out_mask(document_offsets: Tensor, fraction: float) -> Tensor:
     Neighbouring sentences share words, so a shuffled split would flatter every model.
     """
     check_number("the held-out fraction", fraction, 0, 1)
-    sentences, period = int(document_offsets[-1]), round(1 / min(fraction, 1 - fraction))
+    sentences, smaller = int(document_offsets[-1]), min(fraction, 1 - fraction)
     sizes = document_offsets.diff().cpu()
-    if len(sizes) < 2 * period or sizes.max() > sentences / period:
-        blocks = min(sentences, period * max(2, min(10, sentences // (200 * period))))
-        sizes = (torch.arange(blocks + 1) * sentences // max(blocks, 1)).diff()
-    owed = (torch.arange(len(sizes) + 1, dtype=torch.float64) * fraction + 1e-9).floor()
-    held = owed.diff() > 0
-    if len(held) > 1 and not held.any():
-        held[-1] = True
+    if len(sizes) * smaller >= 2 and sizes.max() <= sentences * smaller:
+        held = (torch.arange(len(sizes) + 1, dtype=torch.float64) * fraction).round().diff() > 0
+    else:
+        total = min(max(round(sentences * fraction), 1), max(sentences - 1, 0))
+        blocks = max(2, min(10, total // 200))
+        shares = torch.arange(blocks + 1)[:, None] * torch.tensor([sentences - total, total])
+        sizes = (shares // blocks).diff(dim=0).flatten()
+        held = torch.tensor([False, True]).repeat(blocks)
     return repeat(held, sizes).to(document_offsets.device)
 
 
@@ -102,13 +103,29 @@ class Packed:
     def select(self, sentences: Tensor) -> Self:
         """The sentences with these indices, in that order."""
         starts = self.offsets[sentences]
-        lengths = self.offsets[sentences + 1] - starts
-        return self.take_tokens(ranges(starts, lengths), offsets_of(lengths))
+        return self._spans(starts, self.offsets[sentences + 1] - starts)
 
     def take_tokens(self, tokens: Tensor | slice, offsets: Tensor) -> Self:
         """New sentences, given by `offsets`, made of the chosen tokens."""
         tags = None if self.tags is None else self.tags[tokens]
         return replace(self, ids=self.ids[tokens], offsets=offsets, tags=tags)
+
+    def without_edge(self, markers: list[int], opening: bool) -> Self:
+        """Without each sentence's first token, or else its last, where that is a marker."""
+        if not len(self.ids):
+            return self
+        starts, lengths = self.offsets[:-1], self.lengths
+        edges = self.ids[(starts if opening else starts + lengths - 1).clamp(0, len(self.ids) - 1)]
+        marked = ((lengths > 0) & torch.isin(edges, edges.new_tensor(markers))).long()
+        return self._spans(starts + marked * opening, lengths - marked)
+
+    def tails(self, length: int) -> Self:
+        """At most this many tokens from the end of each sentence."""
+        lengths = self.lengths.clamp(max=length)
+        return self._spans(self.offsets[1:] - lengths, lengths)
+
+    def _spans(self, starts: Tensor, lengths: Tensor) -> Self:
+        return self.take_tokens(ranges(starts, lengths), offsets_of(lengths))
 
     def pieces(self, events: int) -> Iterator[Self]:
         """Consecutive runs of whole sentences, each with about this many events."""

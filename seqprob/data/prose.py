@@ -10,7 +10,7 @@ _TOKEN = regex.compile(
     rf"""
       [a-zA-Z]++(?=[ ])                                      # the common case, quickly
     | <(?i:unk|/?s)>
-    | (?:{_TITLE})\. | (?:\p{{L}}\p{{M}}*\.){{2,}}+(?!{_LETTER})   # Dr.  e.g.
+    | (?:{_TITLE})\. | (?:\p{{L}}\p{{M}}*\.){{2,9}}+(?!{_LETTER})  # Dr.  e.g.
     | (?!I)\p{{Lu}}\p{{M}}*\.(?=[^\S\n]++\p{{Lu}})                # an initial
     | {_LETTER}++(?:(?:['’-]|(?<=\d)[.,:](?=\d)){_LETTER}++)*+     # don't  3.14
     | \.{{2,}} | -{{2,}}

@@ -25,6 +25,7 @@ CorpusSource = PathLike | Corpus | Iterable[Any]
 """A path, a list of `Path` objects, a `Corpus`, or an iterable of sentences."""
 
 _BLOCK_SENTENCES = 1 << 16
+_LONG_PARAGRAPH = 1 << 18  # characters
 
 
 class TagRequest(NamedTuple):
@@ -87,6 +88,7 @@ def corpus_blocks(
     elif _are_paths(source):
         blocks = chain.from_iterable(corpus_blocks(p, tokenizer, encoding, tags) for p in source)
     elif isinstance(source, Iterable):
+        _refuse_file_names(source)
         items = iter(source)
         batches = iter(lambda: list(islice(items, _BLOCK_SENTENCES)), [])
         blocks = parallel_stream(lambda batch: _encode_batch(batch, tokenizer), batches)
@@ -140,6 +142,14 @@ def _are_paths(source: object) -> bool:
     return isinstance(source, list | tuple) and bool(source) and isinstance(source[0], os.PathLike)
 
 
+def _refuse_file_names(source: object) -> None:
+    """Strings in a list are sentences, and nobody means to train on the names of their files."""
+    if isinstance(source, list | tuple) and source:
+        names = (item if isinstance(item, str) and "." in item else "" for item in source)
+        if all(map(os.path.isfile, names)):
+            raise ValueError(f"{source[0]!r} names a file; give several files as Path objects")
+
+
 def _text_corpora(blocks: Iterable[str], tokenizer: Tokenizer) -> Iterator[Corpus]:
     if tokenizer.kind == "prose":
         blocks = prose_sentences(blocks)
@@ -156,6 +166,10 @@ def prose_sentences(blocks: Iterable[str]) -> Iterator[str]:
         end = prose.last_paragraph_start(text)
         yield prose.cut_sentences(text[:end])
         unfinished = text[end:]
+        if len(unfinished) > _LONG_PARAGRAPH:  # hold back only its last sentence
+            done, newline, last = prose.cut_sentences(unfinished)[:-1].rpartition("\n")
+            yield done + newline
+            unfinished = last + "\n"
     yield prose.cut_sentences(unfinished)
 
 

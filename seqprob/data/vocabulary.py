@@ -179,7 +179,10 @@ class Vocabulary:
             for marker, id_ in vocabulary._special_ids.items():
                 words[id_] = first.words[first[marker]]
         maps, words = merge_lists(lists)
-        return cls.from_dict(first.to_dict() | {"words": words}), list(maps)
+        # Composing accents would hide the words that another vocabulary lists decomposed.
+        nfc = first.tokenizer.nfc and Tokenizer().normalize(words) is words
+        tokenizer = asdict(replace(first.tokenizer, nfc=nfc))
+        return cls.from_dict(first.to_dict() | {"words": words, "tokenizer": tokenizer}), list(maps)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data from which `from_dict` makes an equal vocabulary."""
@@ -265,14 +268,23 @@ class Vocabulary:
                 f"the corpus was cut by a {corpus.tokenizer.kind} tokenizer and the vocabulary has "
                 f"another ({self.tokenizer.kind}); read it with tokenizer=vocabulary.tokenizer"
             )
+        if corpus.tokenizer and corpus.tokenizer.lowercase and not self.tokenizer.lowercase:
+            raise ValueError(
+                "the corpus was read with lower-casing and the vocabulary has none; "
+                "give both the same tokenizer"
+            )
+        packed, markers = corpus.packed, [self.bos_id, self.eos_id]
         if corpus.holds_ids:
             given = list(map(int, corpus.words))
             check_integer("an id", max(given, default=0), 0, len(self) - 1)
             ids = np.array(given, np.int32)
+            # Outside tokenizers put markers around ids. GPT-2's opens a text as well as ends it.
+            if found := [place for place, id_ in enumerate(given) if id_ in markers]:
+                packed = packed.without_edge(found, opening=True).without_edge(found, opening=False)
         else:
             ids = self._look_up(corpus.words)
-        ids[(ids == self.bos_id) | (ids == self.eos_id)] = self.unk_id
-        return replace(corpus.packed, ids=memory.gather(torch.from_numpy(ids), corpus.ids))
+        ids[np.isin(ids, markers)] = self.unk_id
+        return replace(packed, ids=memory.gather(torch.from_numpy(ids), packed.ids))
 
 
 def encode_training_text(

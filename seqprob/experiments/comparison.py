@@ -104,6 +104,8 @@ def _copies(
 ) -> dict[str, BaseLM]:
     if models is None:
         models = default_models()
+    if isinstance(models, BaseLM):
+        models = [models]
     if not isinstance(models, Mapping):
         models = {f"{i}. {type(model).__name__}": model for i, model in enumerate(models, 1)}
     if not models:

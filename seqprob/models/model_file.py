@@ -16,6 +16,8 @@ def check_name(path: PathLike) -> None:
     """Refuse a name that promises another format."""
     if inner_extension(path) == ".arpa":
         raise ValueError(f"{path}: only n-gram models have an ARPA form; use .safetensors")
+    if inner_extension(path) in (".txt", ".conllu"):
+        raise ValueError(f"{path} is the name of a text; end a model's name in .safetensors")
     if inner_extension(path) != os.path.splitext(path)[1].lower():
         raise ValueError(f"{path}: model files are memory-mapped, so they cannot be compressed")
 

@@ -86,8 +86,9 @@ class SavedModel(nn.Module):
     ) -> Iterator[None]:
         """Start afresh. Half a fit must not pass for a model, so a failure leaves it unfitted."""
         try:
-            self._adopt(vocabulary, details)
-            yield
+            with torch.inference_mode(False):
+                self._adopt(vocabulary, details)
+                yield
         except BaseException:
             self._vocabulary = None
             raise

@@ -98,6 +98,8 @@ def read_lines(
 
 def check_writable(path: PathLike) -> None:
     """Raise `OSError` now if a file could not be put at `path` after long work."""
+    if path == "-":
+        raise OSError(errno.EINVAL, "The output must be a file, not standard output", "-")
     target = Path(path).expanduser().resolve()
     if target.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))

@@ -17,6 +17,7 @@ class Outcome(NamedTuple):
 def cli(capsys, monkeypatch, write, tmp_path):
     """Run `seqprob` in a folder with train.txt, valid.txt, test.txt and a0.arpa."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
     write("a0.arpa", A0)
     for seed, (name, count) in enumerate({"train": 400, "valid": 40, "test": 40}.items()):
         write(f"{name}.txt", "\n".join(zipf_sentences(count, seed)))

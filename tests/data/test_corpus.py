@@ -109,3 +109,13 @@ def test_a_split_keeps_documents_whole(write):
     rest, held = sp.Corpus.read(paths).split(0.1)
     rest_words, held_words = ({sentence[0] for sentence in part} for part in (rest, held))
     assert (len(held_words), len(rest_words), held_words & rest_words) == (4, 36, set())
+
+
+@pytest.mark.parametrize("fraction", [0.001, 0.08, 0.3, 0.4, 0.9])
+def test_a_split_has_the_size_that_was_asked_for(fraction):
+    assert len(sp.Corpus.from_sentences(["a"] * 1000).split(fraction)[1]) == 1000 * fraction
+
+
+def test_file_names_are_not_taken_for_sentences(write):
+    with pytest.raises(ValueError, match="as Path objects"):
+        as_corpus([str(write(name, "a b")) for name in ("a.txt", "b.txt")], Tokenizer())

@@ -60,3 +60,15 @@ def test_large_batches_are_encoded_like_small_ones(odd_word):
     expected = [id_ for i in range(39_999) for id_ in (i + 1, unk, unk, i + 2)]
     assert vocabulary.encode(sentences).ids.tolist() == expected
     assert vocabulary.encode([words]).ids.tolist() == list(range(len(words)))
+
+
+def test_a_lower_cased_corpus_needs_a_lower_casing_vocabulary():
+    corpus = sp.Corpus.from_sentences(["The"], sp.Tokenizer(lowercase=True))
+    with pytest.raises(ValueError, match="lower-casing"):
+        sp.NGramLM(vocabulary=["the"]).fit(corpus)
+
+
+def test_a_union_can_reach_all_its_words():
+    parts = [sp.Vocabulary(["é"]), sp.Vocabulary(["e\u0301"], sp.Tokenizer(nfc=False))]
+    union, maps = sp.Vocabulary.union(parts)
+    assert [union["é"], union["e\u0301"]] == [int(word_map[0]) for word_map in maps] == [0, 4]

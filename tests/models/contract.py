@@ -112,6 +112,17 @@ class LanguageModelContract:
         close(model.score("<s> the cat sat </s>"), model.score("the cat sat"))
         close(model.score("the <s> cat </s> sat"), model.score("the zzz cat <unk> sat"))
 
+    def test_markers_around_ids_are_scored_once(self, model):
+        ids = [model.vocabulary[word] for word in ("<s>", "the", "cat", "</s>")]
+        close(model.score([ids, ids[1:], ids[:-1]]), model.score(["the cat"] * 3))
+        assert model.score_tokens([ids])[0].tokens == ["the", "cat", "</s>"]
+
+    def test_sampling_goes_on_when_a_row_has_ended(self, model):
+        ids = torch.tensor([model.vocabulary["the"], model.vocabulary.eos_id])
+        drawn = model.sample_next(model.advance(model.start(2), ids))
+        assert drawn.shape == (2,)
+        assert (drawn != model.vocabulary.bos_id).all()
+
     def test_states_advance_stand_still_and_reorder(self, model):
         the, cat = (torch.tensor([model.vocabulary[w]] * 3) for w in ("the", "cat"))
         start = model.start(3)
@@ -210,7 +221,8 @@ class LanguageModelContract:
 
     def test_a_second_fit_repeats_the_first_and_forgets_others(self):
         first = self.make().fit(TRAIN[:60])
-        second = self.make().fit(["x y z", "y z"]).fit(TRAIN[:60])
+        with torch.inference_mode():
+            second = self.make().fit(["x y z", "y z"]).fit(TRAIN[:60])
         assert torch.equal(first.score(PROBES), second.score(PROBES))
 
     def test_an_unfitted_model_says_so(self, tmp_path):

@@ -64,6 +64,10 @@ class ClassLM(BaseLM):
         return self.transitions.normalized
 
     @property
+    def context_length(self) -> int:
+        return self.transitions.context_length
+
+    @property
     def word_classes(self) -> Tensor:
         """`[V]`, int32: each word's class, as an id of `transitions.vocabulary`."""
         self.vocabulary  # noqa: B018 (an unfitted model raises here)

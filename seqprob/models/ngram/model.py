@@ -49,7 +49,8 @@ class NGramLM(BaseLM):
     ) -> None:
         super().__init__(vocabulary, tokenizer)
         check_integer("order", order, 1, MAX_ORDER)
-        self.order, self.smoothing, self.cutoffs = order, resolve(smoothing), cutoffs
+        self.order, self.smoothing = order, resolve(smoothing)
+        self.cutoffs = list(cutoffs) if isinstance(cutoffs, Sequence) else cutoffs
         self._min_counts()
         self.tables = Tables()
 
@@ -77,7 +78,7 @@ class NGramLM(BaseLM):
         return self._hold(tables, counts.vocabulary, {"parameters": parameters})
 
     def _min_counts(self) -> list[int]:
-        given = list(self.cutoffs) if isinstance(self.cutoffs, Sequence) else [self.cutoffs]
+        given = self.cutoffs if isinstance(self.cutoffs, list) else [self.cutoffs]
         for cutoff in given:
             check_integer("a cutoff", cutoff, 0)
         if not given or given != sorted(given) or len(given) > max(self.order - 1, 1):
@@ -125,6 +126,10 @@ class NGramLM(BaseLM):
     @property
     def normalized(self) -> bool:
         return self.smoothing.penalty is None
+
+    @property
+    def context_length(self) -> int:
+        return self.order - 1
 
     def event_log_probs(self, sentences: Packed, bos: bool = True) -> Tensor:
         log_probs, orders = self._query(sentences, bos)

@@ -45,7 +45,14 @@ def tune(
         if isinstance(p, Tunable)
     }
     held_out = problem.counts.sample if valid is None else valid
-    if not bounds or (valid is None and held_out.event_count < _FEWEST_OWN_EVENTS):
+    if not bounds:
+        return starts
+    if valid is None and held_out.event_count < _FEWEST_OWN_EVENTS:
+        if problem.counts.counts[: problem.trie.size].sum() > 100 * _FEWEST_OWN_EVENTS:
+            raise ValueError(
+                "this smoother is tuned on held-out sentences, and the training text has too few "
+                "lines to spare any; give valid text, or give the smoother's settings"
+            )
         return starts
     if held_out.event_count > 2 * HELD_OUT_EVENTS:
         held_out = held_out.held_out(HELD_OUT_EVENTS / held_out.event_count)

@@ -183,3 +183,12 @@ def test_loading_onto_outside_ids(train, tmp_path):
     assert table[:, :5].isfinite().all()
     with pytest.raises(ValueError, match=r"line \d+: 'c' is not in the vocabulary"):
         sp.load(tmp_path / "lm.arpa", vocabulary={"a": 0, "b": 1})
+
+
+def test_a_noted_tokenizer_holds_on_outside_ids_too(tmp_path):
+    lm = sp.NGramLM(tokenizer="characters").fit(TRAIN)
+    lm.save(tmp_path / "lm.arpa")
+    loaded = sp.load(tmp_path / "lm.arpa", vocabulary=sorted(lm.vocabulary))
+    torch.testing.assert_close(loaded.score(TEST), lm.score(TEST), atol=1e-4, rtol=0)
+    with pytest.raises(ValueError, match="was made with"):
+        sp.load(tmp_path / "lm.arpa", tokenizer="whitespace")

@@ -110,6 +110,11 @@ def test_without_valid_a_part_of_the_training_text_is_held_out_and_then_used():
     assert lm.ngram_counts == sp.NGramLM(3).fit(TRAIN).ngram_counts
 
 
+def test_one_huge_line_is_not_left_untuned_in_silence():
+    with pytest.raises(ValueError, match="too few lines"):
+        sp.NGramLM(2, "add_alpha").fit([" ".join(TRAIN * 5)])
+
+
 def test_tuning_works_where_gradients_are_off():
     expected = sp.NGramLM(2, "dirichlet").fit(TRAIN, VALID).details
     for mode in (torch.no_grad, torch.inference_mode):

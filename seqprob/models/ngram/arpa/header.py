@@ -18,7 +18,8 @@ _TOKENIZER_NOTE = "# seqprob tokenizer: "
 
 class Header(NamedTuple):
     counts: list[int]
-    tokenizer: Tokenizer
+    tokenizer: Tokenizer | None
+    """The one that seqprob noted, if any."""
     lines: int
     """How many lines the header takes."""
     rest: str
@@ -63,11 +64,11 @@ def parse_header(blocks: Iterator[str], name: str) -> Header:
     return Header(counts, _noted_tokenizer(preamble, name), number, text[end:])
 
 
-def _noted_tokenizer(preamble: Sequence[str], name: str) -> Tokenizer:
+def _noted_tokenizer(preamble: Sequence[str], name: str) -> Tokenizer | None:
     for number, line in enumerate(preamble, 1):
         if line.startswith(_TOKENIZER_NOTE):
             try:
                 return Tokenizer(**json.loads(line.removeprefix(_TOKENIZER_NOTE)))
             except (ValueError, TypeError) as error:
                 raise ValueError(f"{name}, line {number}: {error}") from error
-    return Tokenizer(nfc=False)
+    return None

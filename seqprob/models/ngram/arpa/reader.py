@@ -28,11 +28,10 @@ def read_arpa(
         header = parse_header(blocks, name)
         parser = SectionParser(header, blocks, name)
     words = _with_standard_markers(parser.words)
+    tokenizer = _tokenizer(header.tokenizer, tokenizer, name)
     if vocabulary is None:
-        vocabulary = Vocabulary(words, header.tokenizer if tokenizer is None else tokenizer)
-        ids = None
+        vocabulary, ids = Vocabulary(words, tokenizer or Tokenizer(nfc=False)), None
     else:
-        tokenizer = None if tokenizer is None else Tokenizer.of(tokenizer)
         vocabulary = Vocabulary.of(vocabulary, tokenizer)
         ids = _outside_ids(parser, words, vocabulary)
     tables = _tables(parser, ids, vocabulary)
@@ -41,6 +40,16 @@ def read_arpa(
         raise ValueError(f"{name} has no {EOS} among its unigrams, so no sentence could end")
     _fill_unlisted(tables, vocabulary)
     return _without_inner_bos(tables, vocabulary.bos_id), vocabulary
+
+
+def _tokenizer(noted: Tokenizer | None, source: TokenizerSource, name: str) -> Tokenizer | None:
+    """The one that was asked for or that the file notes. The two must not disagree."""
+    if source is None:
+        return noted
+    given = Tokenizer.of(source)
+    if noted and (given.kind, given.lowercase) != (noted.kind, noted.lowercase):
+        raise ValueError(f"{name} was made with {noted}, and cannot take {given}")
+    return given
 
 
 def _with_standard_markers(words: list[str]) -> list[str]:
