@@ -46,9 +46,12 @@ def crfsuite(train: sp.Corpus, setup: Setup) -> Callable[[list[list[str]]], list
 def _rates(name: str, tagger: sp.HMMTagger, test: sp.Corpus) -> Iterator[Row]:
     lists = [[word for word, _ in sentence] for sentence in test]
     encoded = sp.Corpus.from_sentences(lists * max(1, 2_000_000 // test.token_count))
+    arguments = tagger.lattice(encoded), tagger.state_transitions
+    viterbi = partial(sp.ops.lattice.viterbi, *arguments, check=False)
     for form, run, tokens in (
         ("token lists", partial(tagger.tag, lists), test.token_count),
         ("an encoded corpus", partial(tagger.best_tags, encoded), encoded.token_count),
+        ("a ready lattice", viterbi, encoded.token_count),
     ):
         yield Row(f"tag {form}, {name}", 1e9 * seconds(run) / tokens, unit="ns a token")
 

@@ -14,10 +14,12 @@ from torch import Tensor
 
 from seqprob.ops.lattice.structures import Lattice, Transitions
 from seqprob.ops.segments import offsets_of
+from seqprob.runtime.intrinsics import prefetch
 from seqprob.runtime.jit import inline, kernel
 from seqprob.runtime.threads import parallel_map, weighted_ranges
 
 _TASK_TOKENS = 1 << 12
+_CACHED_ENTRIES = 1 << 21
 _START, _SLOT, _COLUMN, _STATE = range(4)
 
 
@@ -62,10 +64,29 @@ def _cell(at: np.ndarray, cells: np.ndarray, t: int, b: int, c: int) -> int:
 
 
 @kernel
+def _warm(nodes: np.ndarray, at: np.ndarray, transitions: Any) -> None:
+    """Ask for all of a sentence's transitions at once, so that their cache misses overlap."""
+    contexts, pair_scores, table = transitions[3:]
+    for t in range(1, len(at) - 1):
+        for b in range(at[t - 1], at[t]):
+            for c in range(at[t], at[t + 1]):
+                prefetch(contexts, _pair(nodes, b, c))
+                prefetch(pair_scores, _pair(nodes, b, c))
+    for t in range(2, len(at) - 1):
+        for a in range(at[t - 2], at[t - 1]):
+            for b in range(at[t - 1], at[t]):
+                row = uint64(contexts[_pair(nodes, a, b)])
+                for c in range(at[t], at[t + 1]):
+                    prefetch(table, row + nodes[c, _COLUMN])
+
+
+@kernel
 def _chart(sentence: Any, transitions: Any, summing: bool) -> np.ndarray:
     """For each cell, the best or the summed score of the paths that end in it."""
     (nodes, own, at, cells), (contexts, pair_scores, table) = sentence, transitions[3:]
     chart, rows = np.zeros(cells[-1]), np.empty(len(nodes), uint64)
+    if len(table) > _CACHED_ENTRIES:
+        _warm(nodes, at, transitions)
     for t in range(2, len(at) - 1):
         first, second, third, end = at[t - 2], at[t - 1], at[t], at[t + 1]
         count, source = second - first, cells[t - 1]

@@ -6,29 +6,10 @@ from torch.testing import assert_close
 
 import seqprob as sp
 from seqprob.ops.lattice import Candidates, Lattice, Transitions, incremental
+from tests.models.hmm.test_given_tables import ARCS, START, TAGS, WORDS
 from tests.ops.lattice.cases import on_device, random_case
 
 ops = sp.ops.lattice
-
-# Jurafsky and Martin's tables for "Janet will back the bill". The last row is the start.
-TAGS = ["NNP", "MD", "VB", "JJ", "NN", "RB", "DT"]
-ARCS = [
-    [0.3777, 0.0110, 0.0009, 0.0084, 0.0584, 0.0090, 0.0025],
-    [0.0008, 0.0002, 0.7968, 0.0005, 0.0008, 0.1698, 0.0041],
-    [0.0322, 0.0005, 0.0050, 0.0837, 0.0615, 0.0514, 0.2231],
-    [0.0356, 0.0004, 0.0001, 0.0733, 0.4509, 0.0036, 0.0036],
-    [0.0096, 0.0176, 0.0014, 0.0086, 0.1216, 0.0177, 0.0068],
-    [0.0068, 0.0102, 0.1011, 0.1012, 0.0120, 0.0728, 0.0479],
-    [0.1147, 0.0021, 0.0002, 0.2157, 0.4744, 0.0102, 0.0017],
-    [0.2767, 0.0006, 0.0031, 0.0453, 0.0449, 0.0510, 0.2026],
-]
-WORDS = [
-    [0.000032, 0, 0, 0, 0, 0, 0],
-    [0, 0.308431, 0.000028, 0, 0.0002, 0, 0],
-    [0, 0, 0.000672, 0.00034, 0.000223, 0.010446, 0],
-    [0.000048, 0, 0, 0.000097, 0.000006, 0, 0.506099],
-    [0, 0, 0.000028, 0, 0.002337, 0, 0],
-]
 
 
 def bigram_case(arcs, words):
@@ -44,7 +25,8 @@ def bigram_case(arcs, words):
 
 
 def test_janet_will_back_the_bill(device):
-    case = on_device(device, *bigram_case(ARCS, WORDS))
+    words = [[emitted.get(tag, 0) for tag in TAGS] for emitted in WORDS.values()]
+    case = on_device(device, *bigram_case([*ARCS, START], words))
     paths, scores = ops.kbest(*case, k=2)
     spelled = [" ".join(TAGS[state] for state in path) for path in paths.tolist()]
     assert spelled == ["NNP MD VB DT NN", "NNP MD RB DT NN"]
