@@ -11,10 +11,8 @@ from jsonargparse import Namespace
 import seqprob as sp
 from seqprob.cli import parser as options
 from seqprob.data import tagged
-from seqprob.data.clitics import split_clitics
 from seqprob.data.encoding import encode_lines
 from seqprob.data.file_kinds import check_plain_text, is_conllu
-from seqprob.data.sources import prose_sentences
 from seqprob.runtime.files import read_lines
 from seqprob.runtime.terminal import printable
 
@@ -29,7 +27,7 @@ def add_arguments(parser: options.Parser) -> None:
     parser.add_argument(
         "--input",
         choices=_INPUTS,
-        help="Tokenised lines, raw prose, CoNLL-U, or a word a line; by default lines or CoNLL-U.",
+        help="Tokenised lines, raw prose, CoNLL-U, or a word a line. All but prose are recognised.",
     )
     parser.add_argument(
         "--format", choices=_FORMATS, help="By default word/TAG, or the input with tags written in."
@@ -62,8 +60,15 @@ def run(args: Namespace) -> None:
         sys.stdout.flush()
 
 
+def _input_kind(path: str, start: str) -> str:
+    if is_conllu(path, start):
+        return "conllu"
+    # A few sentences may be of one length by chance.
+    return "columns" if tagged.looks_like_columns(start, least=12) else "lines"
+
+
 def _tagged_blocks(tagger: Any, start: str, texts: Iterator[str], args: Namespace) -> Iterator[str]:
-    kind = args.input or ("conllu" if is_conllu(args.file, start) else "lines")
+    kind = args.input or _input_kind(args.file, start)
     if kind in ("conllu", "columns"):
         tags = -1 if kind == "columns" else _conllu_column(tagger, args)
         layout = tagged.choose_layout(args.file, start, tags)
@@ -75,13 +80,8 @@ def _tagged_blocks(tagger: Any, start: str, texts: Iterator[str], args: Namespac
                 yield _written(tagger, block.corpus(), args)
         return
     check_plain_text(args.file, start)
-    tokenizer = sp.Tokenizer("prose") if kind == "prose" else tagger.vocabulary.tokenizer
-    for text in prose_sentences(texts) if kind == "prose" else texts:
-        corpus = encode_lines(text, tokenizer, keep_markers=True)
-        if kind == "prose":
-            corpus = split_clitics(
-                corpus.without_blanks(), lambda w: sum(tagger.tags_of(w).values())
-            )
+    lines = (encode_lines(text, tagger.vocabulary.tokenizer, keep_markers=True) for text in texts)
+    for corpus in tagger.prose_blocks(texts) if kind == "prose" else lines:
         yield _written(tagger, corpus, args)
 
 

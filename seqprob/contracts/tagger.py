@@ -1,9 +1,8 @@
 """The contract that every tagger fulfils."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +10,21 @@ import torch
 from torch import Tensor, nn
 
 from seqprob.contracts.language_model import inference
-from seqprob.data import Corpus, CorpusSource, Packed, Sentences, Vocabulary, corpus_blocks
-from seqprob.data.encoding import encode_sentences
-from seqprob.data.sources import TagRequest
+from seqprob.data import (
+    Corpus,
+    CorpusSource,
+    Packed,
+    Sentences,
+    Tokenizer,
+    Vocabulary,
+    corpus_blocks,
+)
+from seqprob.data.clitics import split_clitics
+from seqprob.data.encoding import encode_lines, encode_sentences
+from seqprob.data.sources import TagRequest, prose_sentences
 from seqprob.data.tag_counts import TagCounts
 from seqprob.ops.lattice import Candidates
-from seqprob.ops.segments import offsets_of
+from seqprob.ops.segments import offsets_of, split_list
 from seqprob.runtime.checks import check_integer, check_number
 
 
@@ -65,7 +73,7 @@ class Tagger(nn.Module, ABC):
     def tag(self, sentences: Sentences) -> list[list[str]]:
         """The likeliest tags of each sentence. A bare string is one sentence."""
         corpus = self._corpus(sentences)
-        return _cut(self._names(self.best_tags(corpus)), corpus.offsets)
+        return split_list(self._names(self.best_tags(corpus)), corpus.offsets)
 
     @inference
     def tag_corpus(self, sentences: Sentences) -> Corpus:
@@ -79,7 +87,7 @@ class Tagger(nn.Module, ABC):
         check_integer("n", n, 1)
         corpus = self._corpus(sentences)
         tags, log_probs = self.ranked_tags(corpus, n)
-        ranks = [_cut(names, corpus.offsets) for names in self._names(tags)]
+        ranks = [split_list(names, corpus.offsets) for names in self._names(tags)]
         return [
             [ScoredTags(ranks[r][i], score) for r, score in enumerate(scores) if score > -np.inf]
             for i, scores in enumerate(log_probs.tolist())
@@ -91,7 +99,7 @@ class Tagger(nn.Module, ABC):
         corpus = self._corpus(sentences)
         marginals, best = self.tag_marginals(corpus), self.best_tags(corpus)
         chosen = marginals.states == best[marginals.owners()]
-        return _cut(marginals.scores[chosen].clamp(max=1).tolist(), corpus.offsets)
+        return split_list(marginals.scores[chosen].clamp(max=1).tolist(), corpus.offsets)
 
     @inference
     def alternatives(
@@ -112,7 +120,19 @@ class Tagger(nn.Module, ABC):
         kept = scores[order] > threshold * scores[order[marginals.first[tokens]]]
         order = order[kept]
         pairs = list(zip(self._names(marginals.states[order]), scores[order].tolist(), strict=True))
-        return _cut(list(map(dict, _cut(pairs, offsets_of(kept)[marginals.first]))), corpus.offsets)
+        return split_list(
+            list(map(dict, split_list(pairs, offsets_of(kept)[marginals.first]))), corpus.offsets
+        )
+
+    def cut_prose(self, text: str) -> Corpus:
+        """Raw text as sentences to tag, with clitics cut off where the training text does so."""
+        return Corpus.concatenate(list(self.prose_blocks([text])))
+
+    def prose_blocks(self, texts: Iterable[str]) -> Iterator[Corpus]:
+        """`cut_prose` for a long text that comes in runs of whole lines."""
+        for lines in prose_sentences(texts):
+            corpus = encode_lines(lines, Tokenizer("prose"), keep_markers=True).without_blanks()
+            yield split_clitics(corpus, lambda word: sum(self.tags_of(word).values()))
 
     def tags_of(self, word: str) -> dict[str, int]:
         """How often the training text gave a word each tag, the commonest first."""
@@ -148,7 +168,3 @@ class Tagger(nn.Module, ABC):
 
     def _names(self, tags: Tensor) -> list[Any]:
         return np.array(self.tag_names, object).take(tags.numpy(force=True)).tolist()
-
-
-def _cut(items: list[Any], offsets: Tensor) -> list[Any]:
-    return [items[begin:end] for begin, end in pairwise(offsets.tolist())]

@@ -58,7 +58,7 @@ class TagCounts(NamedTuple):
         """`[N, T]`, float32: the counts of the words `ids[N]`."""
         sizes = self.first[ids + 1] - self.first[ids]
         pairs = ranges(self.first[ids], sizes)
-        table = torch.zeros(len(ids), tag_count, device=ids.device)
+        table = torch.zeros(len(ids), tag_count, dtype=torch.float32, device=ids.device)
         table[owners(sizes), self.tags[pairs]] = self.counts[pairs].float()
         return table
 

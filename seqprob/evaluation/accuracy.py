@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -89,7 +89,7 @@ def accuracy(
         )
     right, found, real = spans.tolist()
     span_shares = [right / max(found, 1), right / max(real, 1), 2 * right / max(found + real, 1)]
-    fields = [
+    fields: list[Any] = [
         *(totals[1:].double() / totals[0]).flatten().tolist(),
         *(tokens, unknown, ambiguous, sentences),
         *(span_shares if has_spans else [None] * 3),

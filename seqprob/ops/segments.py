@@ -1,5 +1,8 @@
 """Vectors that hold many sequences end to end."""
 
+from itertools import pairwise
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -51,3 +54,8 @@ def pad(values: Tensor, lengths: Tensor, width: int | None, fill: int) -> Tensor
     starts = torch.arange(len(lengths), device=lengths.device) * width
     out = memory.empty(len(lengths) * width, values.dtype, values.device).fill_(fill)
     return out.scatter_(0, ranges(starts, lengths), values).view(len(lengths), width)
+
+
+def split_list(items: list[Any], offsets: Tensor) -> list[Any]:
+    """A list with an item for each element, as a list for each sequence."""
+    return [items[begin:end] for begin, end in pairwise(offsets.tolist())]

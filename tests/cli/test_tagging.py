@@ -3,6 +3,7 @@ import json
 import pytest
 
 import seqprob as sp
+from seqprob.data import sources
 from tests.models.taggers.samples import TEST, TRAIN, pairs
 
 
@@ -37,6 +38,7 @@ def test_conllu_and_columns_keep_all_but_the_tags(cli):
     text = "".join(lines) + "# last\n"
     assert cli("tag tagger", stdin=text.format("_", "OLD")).out == text.format("P", "V")
     assert cli("tag tagger --input columns", stdin="Zed\nsee\n").out == "Zed P\nsee V\n"
+    assert cli("tag tagger", stdin="Zed a\nsee b\n\n" * 6).out == "Zed a P\nsee b V\n\n" * 6
 
 
 def test_a_file_is_tagged_in_blocks(cli, monkeypatch):
@@ -47,6 +49,15 @@ def test_a_file_is_tagged_in_blocks(cli, monkeypatch):
     )
     assert cli("tag tagger test.conllu").out == whole
     assert max(sizes) < 5 < len(sizes)
+
+
+def test_prose_without_blank_lines_is_tagged_in_blocks_too(cli, write, monkeypatch):
+    write("prose.txt", "Zed see the\ncan. Zed fish.\n" * 30 + "\nZed")
+    whole = cli("tag tagger prose.txt --input prose").out
+    monkeypatch.setattr("seqprob.cli.tag._BLOCK_BYTES", 50)
+    monkeypatch.setattr(sources, "_LONG_PARAGRAPH", 20)
+    assert cli("tag tagger prose.txt --input prose").out == whole
+    assert max(map(len, sources.prose_sentences(["One. Two\n"] * 50))) < 50
 
 
 def test_uncertainty_comes_as_json_lines(cli):

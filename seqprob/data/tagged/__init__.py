@@ -1,6 +1,6 @@
 """Files of tagged text: CoNLL-U, columns, and word/TAG."""
 
-from seqprob.data.tagged.choice import Tags, choose_layout, named_layout
+from seqprob.data.tagged.choice import Tags, choose_layout, looks_like_columns, named_layout
 from seqprob.data.tagged.conllu import COLUMNS
 from seqprob.data.tagged.layout import Block, Layout
 from seqprob.data.tagged.reader import read_blocks, tagged_corpora
@@ -13,6 +13,7 @@ __all__ = [
     "TagMapSource",
     "Tags",
     "choose_layout",
+    "looks_like_columns",
     "named_layout",
     "read_blocks",
     "resolve_tag_map",

@@ -52,7 +52,7 @@ def choose_layout(path: PathLike, start: str, tags: Tags, usual: Tags | None = N
         raise ValueError(f"{name} is a CoNLL-U treebank; its tags are {', '.join(COLUMNS)}")
     if not isinstance(layout, Columns):
         return layout
-    tabs, width = _shape(rows)
+    tabs, width, _ = _shape(rows)
     if not -max(width, 2) < layout.column <= width:
         if tags != "auto":
             raise ValueError(f"{name} has {width} columns, so it has no tags in column {tags}")
@@ -67,25 +67,36 @@ def _rows(start: str) -> list[str]:
     return [line for line in filled if line[0] != "#"] or filled
 
 
-def _shape(rows: list[str]) -> tuple[bool, int]:
-    """Whether tabs part the columns, and the usual number of them."""
+def _shape(rows: list[str]) -> tuple[bool, int, int]:
+    """Whether tabs part the columns, their usual number, and how many rows have that many."""
     tabs = 2 * sum("\t" in row for row in rows) > len(rows)
     widths = Counter(len(row.split("\t") if tabs else split_fields(row)) for row in rows)
-    return tabs, max(widths, key=widths.__getitem__, default=2)
+    return tabs, *(widths.most_common(1) or [(2, 0)])[0]
+
+
+def looks_like_columns(start: str, least: int) -> bool:
+    """Whether a text begins with `least` or more lines of one width, grouped by blank lines."""
+    rows = _rows(start)
+    even = _shape(rows)[2]
+    grouped = re.search(r"\S[ \t]*\n[ \t]*\n", start[:_SAMPLE]) is not None
+    return grouped and even >= max(least, 0.75 * len(rows))
 
 
 def _recognise(name: str, rows: list[str], start: str) -> Layout:
-    tokens = split_fields(" ".join(rows))
-    # A tag may hold the other separator, so the one that more tokens have wins.
-    joined = {mark: sum(mark in token[1:-1] for token in tokens) for mark in SEPARATORS.values()}
-    if joined[mark := max(joined, key=joined.__getitem__)] > 0.6 * len(tokens):
+    # A tag may hold the other separator, so the one that more tokens have wins. Columns of tags
+    # may hold one too, but then the first token of a line does not.
+    tokens, firsts = split_fields(" ".join(rows)), [split_fields(row)[0] for row in rows]
+    mark = max(SEPARATORS.values(), key=lambda mark: _share_with(mark, tokens))
+    if min(_share_with(mark, tokens), _share_with(mark, firsts)) > 0.5:
         return Inline(mark)
-    tabs, width = _shape(rows)
-    # Lines of plain text may all be of one length too, but blank lines seldom part them.
-    even = sum(len(split_fields(row)) == width for row in rows) >= 0.75 * len(rows)
-    if tabs or (even and (width == 2 or "\n\n" in re.sub(r"[ \t]", "", start[:_SAMPLE]))):
+    tabs, width, _ = _shape(rows)
+    if tabs or width == 2 or looks_like_columns(start, 1):
         return Columns()
     raise ValueError(
         f"{name} shows no tags: expected CoNLL-U, word/TAG, word_TAG, or a word a line with its "
         "tags beside it; if it is one of those, name it with --tags (in Python, tags=)"
     )
+
+
+def _share_with(mark: str, tokens: list[str]) -> float:
+    return sum(mark in token[1:-1] for token in tokens) / max(len(tokens), 1)

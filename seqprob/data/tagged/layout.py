@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ import torch
 from seqprob.data.corpus import Corpus
 from seqprob.data.packed import Packed
 from seqprob.data.spans import SpanIndex, Spans
+from seqprob.ops.segments import split_list
 
 TAB, NEWLINE = 9, 10
 
@@ -147,5 +147,4 @@ def spelled(corpus: Corpus, words: list[str], tags: list[str]) -> list[list[str]
     """For each sentence, `words[id] + tags[tag]` of its tokens."""
     ids, tag_ids = corpus.ids.numpy(), corpus.packed.require_tags().numpy()
     tokens = np.array(words, object)[ids] + np.array(tags, object)[tag_ids]
-    listed = tokens.tolist()
-    return [listed[begin:end] for begin, end in pairwise(corpus.offsets.tolist())]
+    return split_list(tokens.tolist(), corpus.offsets)

@@ -41,9 +41,9 @@ class CRFTagger(BaseTagger):
 
     def __init__(
         self,
-        epochs: int = 16,
+        epochs: int = 10,
         width: int = 128,
-        dropout: float = 0.4,
+        dropout: float = 0.35,
         learning_rate: float = 0.006,
         seed: int = 0,
         vocabulary: VocabularySource = None,
@@ -94,7 +94,8 @@ class CRFTagger(BaseTagger):
             tags = pad(batch.require_tags().long(), batch.lengths, None, -1)
             if not self.crf.training:
                 return (self.crf.decode(emissions, mask) != tags)[mask].float()
-            return (-self.crf(emissions, tags) / batch.lengths)[:, None].expand_as(mask)[mask]
+            per_token = -self.crf(emissions, tags) / batch.lengths.clamp(min=1)
+            return per_token[:, None].expand_as(mask)[mask]
 
         self.details["held_out_errors"] = training.fit(
             nn.ModuleList([self.encoder, self.crf]),
@@ -109,6 +110,8 @@ class CRFTagger(BaseTagger):
         features = self.spelling.features
         if features.shape != (self.details["features"],) or features.dtype != torch.int64:
             raise ValueError("the features do not fit their embeddings")
+        if any(forbidden.dtype != torch.bool for forbidden in self.crf.buffers()):
+            raise ValueError("the forbidden transitions must be booleans")
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
             raise ValueError("the weights hold NaN or infinity")
 
@@ -133,15 +136,18 @@ class CRFTagger(BaseTagger):
     @inference
     def ranked_tags(self, corpus: Corpus, k: int) -> tuple[Tensor, Tensor]:
         tags = torch.empty(k, corpus.token_count, dtype=torch.int32, device=self.device)
-        log_probs = torch.eye(1, k, device=self.device).log().repeat(len(corpus), 1)  # if blank
+        if_blank = torch.eye(1, k, dtype=torch.float32, device=self.device).log()
+        log_probs = if_blank.repeat(len(corpus), 1)
         for own, tokens, emissions, mask in self._batches(corpus):
-            paths, log_probs[own] = self.crf.kbest(emissions, mask, k)
+            paths, scores = self.crf.kbest(emissions, mask, k)
+            log_probs[own] = scores.float()
             tags[:, tokens] = paths.transpose(0, 1)[:, mask].int()
         return tags, log_probs.clamp(max=0)
 
     @inference
     def tag_marginals(self, corpus: Corpus) -> Candidates:
-        table = torch.empty(corpus.token_count, len(self.tag_names), device=self.device)
+        shape = corpus.token_count, len(self.tag_names)
+        table = torch.empty(shape, dtype=torch.float32, device=self.device)
         for _, tokens, emissions, mask in self._batches(corpus):
-            table[tokens] = self.crf.marginals(emissions, mask)[mask]
+            table[tokens] = self.crf.marginals(emissions, mask)[mask].float()
         return Candidates.from_dense(table)

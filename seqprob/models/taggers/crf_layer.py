@@ -12,7 +12,6 @@ from seqprob.data import Packed
 from seqprob.evaluation.tag_spans import are_span_tags, span_role
 from seqprob.runtime.checks import check_integer
 
-
 _Chain = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
 
 

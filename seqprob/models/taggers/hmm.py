@@ -20,12 +20,15 @@ from seqprob.models.taggers.spelling import WordTypes
 from seqprob.models.taggers.states import States
 from seqprob.models.taggers.transitions import SMOOTHERS, estimate_transitions
 from seqprob.ops import lattice
-from seqprob.ops.lattice import Candidates, Lattice
+from seqprob.ops.lattice import Candidates, Lattice, Transitions
 from seqprob.runtime import memory
 from seqprob.runtime.checks import check_integer
 from seqprob.runtime.threads import even_ranges, parallel_map
 
 _CELLS_AT_ONCE = 1 << 19  # words times tags
+# An HMM is too sure of itself. With all scores scaled by this, which changes no ranking, a tag's
+# probability is close to how often such tags are right.
+_CALIBRATION = 0.6
 
 
 class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
@@ -77,9 +80,7 @@ class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
                     f"the lexicon gives {word!r} the tag {strange[0]!r}, "
                     "which the training text lacks"
                 )
-            self._allowed[word] = sorted(
-                {*self._allowed.get(word, []), *map(ids.__getitem__, tags)}
-            )
+            self._allowed.setdefault(word, []).extend(map(ids.__getitem__, tags))
 
     def _learn(self, train: Packed, valid: Corpus | None) -> None:
         vocabulary, seen = self.vocabulary, TagCounts(*(part.cpu() for part in self.tag_counts))
@@ -93,7 +94,7 @@ class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
         # List w is word w inside a sentence, and list V + w is the same word at the start of one.
         places = torch.arange(2 * len(vocabulary), device=self.device)
         ids, initial = places % len(vocabulary), places >= len(vocabulary)
-        self.candidates.set(**self._lists(vocabulary.words * 2, ids, initial, True)._asdict())
+        self.candidates.set(**self._lists(vocabulary.words * 2, ids, initial, known=True)._asdict())
 
     def _check(self) -> None:
         super()._check()
@@ -112,18 +113,15 @@ class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
 
     def _lists(self, words: list[str], ids: Tensor, initial: Tensor, known: bool) -> Candidates:
         """The candidates of at least one word."""
-        parts = (
-            self.tag_counts if known else None,
-            held(Guesser, self.guesser),
-            held(States, self.states),
-        )
-        speller = self.speller
+        seen, speller = self.tag_counts if known else None, self.speller
+        guesser, states = held(Guesser, self.guesser), held(States, self.states)
 
         def chunk(span: tuple[int, int]) -> Candidates:
             own = slice(*span)
             listed = enumerate(map(self._allowed.get, words[own])) if self._allowed else ()
+            allowed = {place: tags for place, tags in listed if tags}
             keys = speller.features(words[own], ids[own], initial[own])
-            return tagging_candidates(ids[own], keys, {i: t for i, t in listed if t}, *parts)
+            return tagging_candidates(ids[own], keys, allowed, seen, guesser, states)
 
         spans = even_ranges(len(words), _CELLS_AT_ONCE // max(len(self.tag_names), 64))
         return reduce(Candidates.then, parallel_map(chunk, spans, self.device))
@@ -138,32 +136,37 @@ class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
         if len(unknown):
             words = list(map(corpus.words.__getitem__, types.ids[unknown].tolist()))
             words = vocabulary.tokenizer.normalize(words)
-            candidates = candidates.then(
-                self._lists(words, ids[unknown], types.initial[unknown], False)
-            )
+            guessed = self._lists(words, ids[unknown], types.initial[unknown], known=False)
+            candidates = candidates.then(guessed)
             lists = torch.arange(len(ids) + len(unknown), dtype=torch.int32, device=self.device)
             rows = memory.gather(lists.index_copy(0, unknown, lists[len(ids) :]), rows)
         return self._lattice(candidates, rows, sentences.offsets)
 
     def best_tags(self, corpus: Corpus) -> Tensor:
         paths = lattice.viterbi(self.lattice(corpus), self.state_transitions, check=False)
-        if self.smoothing == "mle" and len(impossible := (paths.scores == -math.inf).nonzero()):
-            words = " ".join(map(str, corpus[int(impossible[0])]))[:60]
-            raise ValueError(f"without smoothing, no tags are possible for {words!r}")
+        if len(impossible := (paths.scores == -math.inf).nonzero()):
+            sentence = corpus[int(impossible[0])][:8]
+            raise ValueError(f"without smoothing, no tags are possible for {sentence}")
         return memory.gather(self.states.tags, paths.states)
 
     def ranked_tags(self, corpus: Corpus, k: int) -> tuple[Tensor, Tensor]:
-        sentences, transitions = self.lattice(corpus), self.state_transitions
-        states, scores = lattice.kbest(sentences, transitions, k, check=False)
-        gains = lattice.forward(sentences, transitions, check=False)
-        totals = Packed(sentences.rows, sentences.offsets).sum_events(gains)
-        return self.states.tags[states], (scores - totals.nan_to_num(neginf=0)[:, None]).clamp(
-            max=0
-        )
+        sentences = self.lattice(corpus)
+        states, scores = lattice.kbest(sentences, self.state_transitions, k, check=False)
+        gains = lattice.forward(*self._calibrated(sentences), check=False)
+        totals = Packed(sentences.rows, sentences.offsets).sum_events(gains).nan_to_num(neginf=0)
+        return self.states.tags[states], (_CALIBRATION * scores - totals[:, None]).clamp(max=0)
 
     def tag_marginals(self, corpus: Corpus) -> Candidates:
-        marginals = lattice.marginals(self.lattice(corpus), self.state_transitions, check=False)
+        marginals = lattice.marginals(*self._calibrated(self.lattice(corpus)), check=False)
         return marginals._replace(states=self.states.tags[marginals.states])
+
+    def _calibrated(self, sentences: Lattice) -> tuple[Lattice, Transitions]:
+        lists, arcs = sentences.candidates, self.state_transitions
+        scores, pair_scores, table = (
+            _CALIBRATION * part for part in (lists.scores, arcs.pair_scores, arcs.table)
+        )
+        sentences = sentences._replace(candidates=lists._replace(scores=scores))
+        return sentences, arcs._replace(pair_scores=pair_scores, table=table)
 
     def next_tags(self, *tags: str) -> dict[str, float]:
         """P(next tag | the last one or two), after words without states of their own.

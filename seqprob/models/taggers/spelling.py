@@ -10,10 +10,11 @@ from torch import Tensor
 
 from seqprob.data import Packed
 from seqprob.data.tag_counts import TagCounts
-from seqprob.runtime.jit import kernel
+from seqprob.runtime.jit import inline, kernel
 
+# Where each kind of feature starts among a word's keys. Saved models depend on these hashes.
+_CASE, _SHAPE, _LENGTH, _CASED_ENDING, _SUFFIXES, _PREFIXES, _TWIN, _STEM = 0, 1, 2, 3, 4, 9, 12, 14
 FEATURES = 17
-_SUFFIXES, _PREFIXES = 5, 3
 _SEED, _MULTIPLIER = 0x2545F4914F6CDD1D, 0x9E3779B97F4A7C15
 _CLASSES = {"Lu": "X", "Lt": "X", "Ll": "x", "L": "o", "M": None, "N": "d"}
 
@@ -70,70 +71,77 @@ def _hash(key: int, text: np.ndarray, begin: int, end: int) -> int:
 
 
 @kernel
+def _own_features(word: np.ndarray, classes: np.ndarray, initial: int, keys: np.ndarray) -> None:
+    """Case, shape, length and affixes, from a lower-cased word and its characters' classes."""
+    length, shape, last, upper, lower = len(word), _SEED, 0, 0, 0
+    for kind in classes:
+        if kind != last and kind != ord(" "):
+            shape, last = _mix(shape, int(kind)), int(kind)
+        upper, lower = upper | (kind == ord("X")), lower | (kind == ord("x"))
+    capitals = upper * (2 - lower)  # none, some or all
+    keys[_CASE] = _mix(_SEED, capitals + 3 * (upper & initial))
+    keys[_SHAPE], keys[_LENGTH] = shape, _mix(_mix(_SEED, capitals), min(length, 12))
+    keys[_CASED_ENDING] = _hash(_SEED + upper, word, max(length - 2, 0), length)
+    for n in range(min(length, _PREFIXES - _SUFFIXES)):
+        keys[_SUFFIXES + n] = _hash(_SEED, word, length - n - 1, length)
+    for n in range(min(length, _TWIN - _PREFIXES)):
+        keys[_PREFIXES + n] = _hash(_SEED, word, 0, n + 1)
+
+
+@inline
+def _compare(word: np.ndarray, text: np.ndarray, start: int, stop: int) -> tuple[int, int]:
+    """How many letters a word shares with `text[start:stop]`, and a sign for which sorts later."""
+    shared, most = 0, min(len(word), stop - start)
+    while shared < most and word[shared] == text[start + shared]:
+        shared += 1
+    if shared < most:
+        return shared, 1 if word[shared] > text[start + shared] else -1
+    return shared, len(word) - (stop - start)
+
+
+@kernel
+def _relative_features(word: np.ndarray, own_id: int, known: tuple, keys: np.ndarray) -> None:
+    """What a word's neighbours in the sorted list of known words say about it."""
+    text, offsets, ids, tags = known
+    low, high = 0, len(ids)
+    while low < high:
+        middle = (low + high) >> 1
+        if _compare(word, text, offsets[middle], offsets[middle + 1])[1] > 0:
+            low = middle + 1
+        else:
+            high = middle
+    # The same letters in another case. A word is never its own evidence.
+    twin = -1
+    while high < len(ids) and _compare(word, text, offsets[high], offsets[high + 1])[1] == 0:
+        if twin < 0 and ids[high] != own_id:
+            twin = tags[high]
+        high += 1
+    keys[_TWIN] = _mix(keys[_CASE], twin)
+    keys[_TWIN + 1] = _mix(_SEED, twin) if twin >= 0 else 0
+    # The shortest of the words that start most like it is often another form of the same stem.
+    relative, best, shared = -1, 0, 0
+    for other in (low - 1, high):
+        if 0 <= other < len(ids):
+            n = _compare(word, text, offsets[other], offsets[other + 1])[0]
+            closeness = (n << 20) - (offsets[other + 1] - offsets[other])
+            if n >= 2 and closeness >= best:
+                relative, best, shared = other, closeness, n
+    if relative >= 0:
+        tag, ending = tags[relative], _hash(_SEED, word, shared, len(word))
+        keys[_STEM] = _mix(_mix(_SEED, tag), min(shared, 6) // 2 * 4 + min(len(word) - shared, 3))
+        keys[_STEM + 1] = _mix(ending, tag)
+        keys[_STEM + 2] = _hash(ending, text, offsets[relative] + shared, offsets[relative + 1])
+
+
+@kernel
 def _features(
-    words: tuple,
-    shapes: tuple,
-    known: tuple,
-    own_ids: np.ndarray,
-    initial: np.ndarray,
-    out: np.ndarray,
+    words: tuple, shapes: tuple, known: tuple, ids: np.ndarray, initial: np.ndarray, out: np.ndarray
 ) -> None:
     (text, offsets), (classes, class_offsets) = words, shapes
-    known_text, known_offsets, known_ids, known_tags = known
-
-    def compare(begin: int, end: int, other: int) -> tuple[int, int]:
-        """How many letters a word shares with a known one, and which is later: its sign."""
-        start, stop = known_offsets[other], known_offsets[other + 1]
-        for n in range(min(end - begin, stop - start)):
-            if text[begin + n] != known_text[start + n]:
-                return n, 1 if text[begin + n] > known_text[start + n] else -1
-        return min(end - begin, stop - start), (end - begin) - (stop - start)
-
     for i in range(len(out)):
-        begin, end, keys = offsets[i], offsets[i + 1], out[i]
-        length, shape, last, upper, lower = end - begin, _SEED, 0, 0, 0
-        for at in range(class_offsets[i], class_offsets[i + 1]):
-            kind = int(classes[at])
-            if kind != last and kind != ord(" "):
-                shape, last = _mix(shape, kind), kind
-            upper, lower = upper | (kind == ord("X")), lower | (kind == ord("x"))
-        capitals = upper * (2 - lower)
-        case = _mix(_SEED, capitals + 3 * (upper & initial[i]))
-        keys[0], keys[1], keys[2] = case, shape, _mix(_mix(_SEED, capitals), min(length, 12))
-        keys[3] = _hash(_SEED + upper, text, max(end - 2, begin), end)
-        for n in range(1, min(length, _SUFFIXES) + 1):
-            keys[3 + n] = _hash(_SEED, text, end - n, end)
-        for n in range(1, min(length, _PREFIXES) + 1):
-            keys[8 + n] = _hash(_SEED, text, begin, begin + n)
-
-        low, high = 0, len(known_ids)
-        while low < high:
-            middle = (low + high) >> 1
-            if compare(begin, end, middle)[1] > 0:
-                low = middle + 1
-            else:
-                high = middle
-        # The same letters in another case. A word is never its own evidence.
-        twin = -1
-        while high < len(known_ids) and compare(begin, end, high)[1] == 0:
-            if twin < 0 and known_ids[high] != own_ids[i]:
-                twin = known_tags[high]
-            high += 1
-        keys[12], keys[13] = _mix(case, twin), _mix(_SEED, twin) if twin >= 0 else 0
-        # The known word that starts most like it is often another form of the same stem.
-        relative, best, shared = -1, 0, 0
-        for other in (low - 1, high):
-            if 0 <= other < len(known_ids):
-                n = compare(begin, end, other)[0]
-                closeness = (n << 20) - (known_offsets[other + 1] - known_offsets[other])
-                if n >= 2 and closeness >= best:
-                    relative, best, shared = other, closeness, n
-        if relative >= 0:
-            tag, ending = known_tags[relative], _hash(_SEED, text, begin + shared, end)
-            keys[14] = _mix(_mix(_SEED, tag), min(shared, 6) // 2 * 4 + min(length - shared, 3))
-            keys[15] = _mix(ending, tag)
-            rest = known_offsets[relative] + shared
-            keys[16] = _hash(ending, known_text, rest, known_offsets[relative + 1])
+        word, keys = text[offsets[i] : offsets[i + 1]], out[i]
+        _own_features(word, classes[class_offsets[i] : class_offsets[i + 1]], initial[i], keys)
+        _relative_features(word, ids[i], known, keys)
         for slot in range(FEATURES):
             keys[slot] = _mix(keys[slot], slot) if keys[slot] else 0
 

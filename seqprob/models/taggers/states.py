@@ -9,6 +9,7 @@ from seqprob.data.tag_counts import TagCounts
 from seqprob.ops.lattice.structures import check_indices, check_scores
 
 _FREQUENT = 10  # a word needs more tokens than this to get states of its own
+_MOST_STATES = 3000  # lexicalised ones: the transitions hold two numbers for each pair of states
 _UNSEEN_STATE = 0.5  # added to every state's count, so that all are possible
 
 
@@ -33,7 +34,8 @@ class States(NamedTuple):
         chosen = torch.zeros_like(totals, dtype=torch.bool)
         chosen[totals.argsort(descending=True, stable=True)[:words]] = True
         own = (chosen & (totals > _FREQUENT))[pair_words] & (seen.counts > 1)
-        keys = (pair_words * tag_count + seen.tags)[own].sort().values
+        commonest = seen.counts[own].argsort(descending=True, stable=True)[:_MOST_STATES]
+        keys = (pair_words * tag_count + seen.tags)[own][commonest].sort().values
         tags = torch.cat([torch.arange(tag_count + 2).clamp(max=tag_count), keys % tag_count])
         states = cls(tags.int(), keys, torch.full((len(tags),), _UNSEEN_STATE, dtype=torch.float32))
         states.counts.index_add_(0, states.of(pair_words, seen.tags), seen.counts.float())

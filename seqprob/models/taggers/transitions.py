@@ -41,17 +41,17 @@ def estimate_transitions(
     a = plain[b.roll(1)].masked_fill(b == boundary, boundary)
 
     # A context is numbered (tag before last) * S + last state.
-    contexts = torch.arange((boundary + 2) * size)
-    levels = [contexts * 0, plain[contexts % size], contexts % size]
+    contexts, every = a * size + b, torch.arange((boundary + 2) * size)
+    levels, listed = [every * 0, plain[every % size], every % size], None
     if order == 3:
-        seen = torch.bincount(a * size + b, minlength=len(contexts))
-        listed = seen.argsort(descending=True, stable=True)[: _MOST_ENTRIES // (boundary + 1)]
-        levels.append(contexts)
+        seen, counts = contexts.unique(return_counts=True)
+        listed = seen[
+            counts.argsort(descending=True, stable=True)[: _MOST_ENTRIES // (boundary + 1)]
+        ]
+        levels.append(every)
     uniform = torch.full((boundary + 1,), 1 / (boundary + 1), dtype=torch.float32)
     one_group = torch.zeros(boundary + 1, dtype=torch.int64)
-    table, rows = _backed_off(
-        levels, a * size + b, tags[c], uniform, one_group, smoother, listed if order == 3 else None
-    )
+    table, rows = _backed_off(levels, contexts, tags[c], uniform, one_group, smoother, listed)
 
     weights = states.counts.index_fill(0, torch.tensor(boundary + 1), 0)
     shares = weights / torch.bincount(tags, weights)[tags]
@@ -89,13 +89,11 @@ def _backed_off(
         keys, merged = keys.unique(return_inverse=True)
         counts = torch.zeros_like(keys).index_add_(0, merged, counts)
         events = torch.empty_like(keys).scatter_(0, merged, events)  # any one stands for the rest
-        own = smoother.lower_counts(counts, counted[-1][1], merged) if counted else counts
-        counted.append((events, own))
+        own = smoother.lower_counts(counts, counted[0][1], merged) if counted else counts
+        counted.insert(0, (events, own))
 
     table, rows = base[None], torch.zeros_like(levels[0])
-    for order, (level, (events, counts)) in enumerate(
-        zip(levels, reversed(counted), strict=True), 1
-    ):
+    for order, (level, (events, counts)) in enumerate(zip(levels, counted, strict=True), 1):
         if listed is not None and order == len(levels):
             kept = torch.isin(events // width, listed)
             events, counts = events[kept], counts[kept]

@@ -65,6 +65,8 @@ def test_columns_by_name_or_number(write):
     assert corpus.document_offsets.tolist() == [0, 1, 2]
     for tags, first in [("pos", "NNP"), ("chunk", "B-NP"), ("ner", "B-ORG"), (-2, "B-NP")]:
         assert sp.Corpus.read(path, tags=tags)[0][0] == ("EU", first)
+    underscored = write("c.txt", "a D_1 B_NP\nb N_1 I_NP\n\n")
+    assert tags_of(sp.Corpus.read(underscored, tags="auto")) == ["B_NP", "I_NP"]
     tabbed = write("b.tsv", "# a comment\nNew York\tPROPN\n#\tSYM\n")
     assert list(sp.Corpus.read(tabbed, tags="auto")) == [[("New York", "PROPN"), ("#", "SYM")]]
 

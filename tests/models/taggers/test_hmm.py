@@ -1,6 +1,6 @@
 import math
 import os
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import pytest
@@ -85,6 +85,15 @@ def test_a_capital_says_less_at_the_start_where_the_lower_case_form_speaks():
     ]
 
 
+def test_raw_prose_is_cut_as_the_training_text_was():
+    tagger = sp.HMMTagger().fit(pairs("I/P do/V n't/R ./S"))
+    assert list(tagger.cut_prose("I don't.\nI do's.")) == [
+        ["I", "do", "n't", "."],
+        ["I", "do's", "."],
+    ]
+    assert tagger.tag(tagger.cut_prose("")) == []
+
+
 def test_closed_classes_are_not_guessed():
     (guesses,) = sp.HMMTagger().fit(TRAIN).alternatives("zzz cat see", threshold=0)
     assert set(guesses[0]) <= {"N", "V", "P"}
@@ -147,10 +156,13 @@ def test_words_are_normalised_as_the_tokenizer_says():
 
 
 @pytest.mark.parametrize(("column", "least"), [("upos", 0.948), ("xpos", 0.94)])
-def test_accuracy_on_english(column, least):
+def test_accuracy_and_calibration_on_english(column, least):
     folder = Path(os.environ.get("SEQPROB_TREEBANKS", "missing"), "en_ewt")
     files = [next(folder.glob(f"*{split}.conllu*"), None) for split in ("train", "dev")]
     if None in files:
         pytest.skip("no en_ewt in SEQPROB_TREEBANKS")
     tagger = sp.HMMTagger().fit(sp.Corpus.read(files[0], tags=column))
-    assert sp.accuracy(tagger, files[1]).accuracy > least
+    accuracy = sp.accuracy(tagger, files[1]).accuracy
+    assert accuracy > least
+    confidences = list(chain.from_iterable(tagger.confidences(sp.Corpus.read(files[1]))))
+    assert sum(confidences) / len(confidences) == pytest.approx(accuracy, abs=0.01)
