@@ -54,8 +54,9 @@ def tables_of(
     return Parameters(arcs.log(), emissions.T.log())
 
 
-def sums_to_one(parameters: Parameters) -> bool:
-    totals = torch.cat([parameters.transitions.logsumexp(1), parameters.emissions.logsumexp(0)])
+def sums_to_one(parameters: Parameters, end: bool) -> bool:
+    arcs = parameters.transitions if end else parameters.transitions[:, :-1]
+    totals = torch.cat([arcs.logsumexp(1), parameters.emissions.logsumexp(0)])
     return bool((totals.abs() < 2 * _SLACK).all())
 
 

@@ -147,7 +147,9 @@ class HMM(BaseLM):
 
     @property
     def normalized(self) -> bool:
-        return self.end and (self._vocabulary is None or given.sums_to_one(self.log_tables))
+        return self.end and (
+            self._vocabulary is None or given.sums_to_one(self.log_tables, self.end)
+        )
 
     def _set(self, parameters: Parameters, names: list[str]) -> None:
         self.tables.set(
@@ -285,6 +287,8 @@ class HMM(BaseLM):
         """Sentences of `(word, state)`, cut at `max_length`, which a model with no end reaches."""
         check_integer("count", count, 0)
         check_integer("max_length", max_length, 1)
+        if not given.sums_to_one(self.log_tables, self.end):
+            raise ValueError("cannot sample from partial tables, whose rows do not sum to 1")
         generator = None
         if seed is not None:
             check_integer("seed", seed, 0, 2**63 - 1)

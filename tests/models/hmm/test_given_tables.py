@@ -62,6 +62,8 @@ def test_race_after_to_is_a_verb():
         partial=True,
     )
     assert model.decode("to race").states == [["TO", "VB"]]
+    with pytest.raises(ValueError, match="partial tables"):
+        model.sample()
 
 
 def test_without_an_end_a_sequence_is_scored_given_its_length(device):
@@ -106,6 +108,7 @@ def test_samples_follow_the_joint_distribution():
     model, draws = sp.HMM.from_tables(*ENDING), 20_000
     samples = model.sample(draws, seed=0)
     assert samples == model.sample(draws, seed=0)
+    assert model.sample(0) == model.posteriors([]) == model.decode([]).states == []
     sentences, counts = zip(*Counter(map(tuple, samples)).most_common(30), strict=True)
     expected = model.joint_log_probs([list(sentence) for sentence in sentences]).exp()
     assert (torch.tensor(counts) / draws - expected).abs().max() < 0.01
