@@ -2,18 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from seqprob.contracts.language_model import inference
 from seqprob.data import (
     Corpus,
     CorpusSource,
-    Packed,
     Sentences,
     Tokenizer,
     Vocabulary,
@@ -143,10 +140,7 @@ class Tagger(nn.Module, ABC):
 
     def word_ids(self, corpus: Corpus) -> Tensor:
         """The vocabulary's ids for `corpus.words`, on the tagger's device."""
-        size = len(corpus.words)
-        listed = Packed(torch.arange(size, dtype=torch.int32), torch.tensor([0, size]))
-        ids = self.vocabulary.encode(replace(corpus, packed=listed, tokenizer=None)).ids
-        return ids.to(self.tag_counts.first.device)
+        return self.vocabulary.word_ids(corpus).to(self.tag_counts.first.device)
 
     def gold_blocks(
         self, source: CorpusSource, tags: str | int = "auto", encoding: str = "utf-8"

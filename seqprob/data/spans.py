@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int64, uint32, uint64
 
 from seqprob.runtime.intrinsics import load_eight, prefetch
 from seqprob.runtime.jit import inline, kernel
@@ -99,13 +99,13 @@ def _probe(
     for begin in range(0, len(bounds), _BATCH):
         end = min(begin + _BATCH, len(bounds))
         for i in range(begin, end):
-            mixed, at, stop = uint64(0), np.int64(bounds[i, 0]), bounds[i, 1]
+            mixed, at, stop = uint64(0), int64(bounds[i, 0]), bounds[i, 1]
             while at < stop:
                 mixed = (mixed ^ _chunk(text, at, stop - at)) * multiplier
                 mixed ^= mixed >> uint64(32)
                 at += 8
             homes[i - begin] = (mixed * multiplier) >> uint64(32) & mask
-            prefetch(slots, 2 * np.int64(homes[i - begin]))
+            prefetch(slots, 2 * int64(homes[i - begin]))
         for i in range(begin, end):
             start, length = bounds[i, 0], bounds[i, 1] - bounds[i, 0]
             head, slot, found = _chunk(text, start, length), homes[i - begin], -1

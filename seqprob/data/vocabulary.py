@@ -253,6 +253,17 @@ class Vocabulary:
         self.check_ids(corpus.ids)
         return corpus
 
+    def word_ids(self, corpus: Corpus) -> Tensor:
+        """The int32 id of each of `corpus.words`, as it is inside a sentence."""
+        if corpus.holds_ids:
+            given = list(map(int, corpus.words))
+            check_integer("an id", max(given, default=0), 0, len(self) - 1)
+            ids = np.array(given, np.int32)
+        else:
+            ids = self._look_up(corpus.words)
+        ids[(ids == self.bos_id) | (ids == self.eos_id)] = self.unk_id
+        return torch.from_numpy(ids)
+
     def check_ids(self, ids: Tensor) -> None:
         """Raise `ValueError` if an id is not this vocabulary's. Kernels do not check."""
         if ids.numel():
@@ -273,18 +284,13 @@ class Vocabulary:
                 "the corpus was read with lower-casing and the vocabulary has none; "
                 "give both the same tokenizer"
             )
-        packed, markers = corpus.packed, [self.bos_id, self.eos_id]
+        packed = corpus.packed
         if corpus.holds_ids:
-            given = list(map(int, corpus.words))
-            check_integer("an id", max(given, default=0), 0, len(self) - 1)
-            ids = np.array(given, np.int32)
             # Outside tokenizers put markers around ids. GPT-2's opens a text as well as ends it.
-            if found := [place for place, id_ in enumerate(given) if id_ in markers]:
+            markers = {str(self.bos_id), str(self.eos_id)}
+            if found := [place for place, word in enumerate(corpus.words) if word in markers]:
                 packed = packed.without_edge(found, opening=True).without_edge(found, opening=False)
-        else:
-            ids = self._look_up(corpus.words)
-        ids[np.isin(ids, markers)] = self.unk_id
-        return replace(packed, ids=memory.gather(torch.from_numpy(ids), packed.ids))
+        return replace(packed, ids=memory.gather(self.word_ids(corpus), packed.ids))
 
 
 def encode_training_text(
