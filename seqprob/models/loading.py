@@ -70,7 +70,7 @@ def _load_model_file(path: PathLike) -> SavedModel:
     try:
         model = SavedModel.registry[kind]()
         model.load_state_dict(tensors, assign=True)
-        model.vocabulary  # noqa: B018 (a file with no fitted model raises here)
+        model.require_fitted()
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
         raise ValueError(f"{path} is damaged: {' '.join(str(error).split())}") from error
     return model.eval()

@@ -57,6 +57,10 @@ class SavedModel(nn.Module):
 
     @property
     def vocabulary(self) -> Vocabulary:
+        return self.require_fitted()
+
+    def require_fitted(self) -> Vocabulary:
+        """Raise `ValueError` unless the model is fitted or loaded, and so has a vocabulary."""
         if self._vocabulary is None:
             raise ValueError(f"this {type(self).__name__} is not fitted; call fit() first")
         return self._vocabulary
@@ -128,7 +132,7 @@ class SavedModel(nn.Module):
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file. An earlier file at `path` is replaced only by a whole one."""
-        self.vocabulary  # noqa: B018 (an unfitted model raises here)
+        self.require_fitted()
         model_file.write(path, self.kind(), self.state_dict())
 
     def get_extra_state(self) -> Tensor:

@@ -56,6 +56,6 @@ def pad(values: Tensor, lengths: Tensor, width: int | None, fill: int) -> Tensor
     return out.scatter_(0, ranges(starts, lengths), values).view(len(lengths), width)
 
 
-def split_list(items: list[Any], offsets: Tensor) -> list[Any]:
+def split_list(items: list[Any] | Tensor, offsets: Tensor) -> list[Any]:
     """A list with an item for each element, as a list for each sequence."""
     return [items[begin:end] for begin, end in pairwise(offsets.tolist())]

@@ -70,7 +70,7 @@ class ClassLM(BaseLM):
     @property
     def word_classes(self) -> Tensor:
         """`[V]`, int32: each word's class, as an id of `transitions.vocabulary`."""
-        self.vocabulary  # noqa: B018 (an unfitted model raises here)
+        self.require_fitted()
         return self.members.classes
 
     def _build(self) -> None:
@@ -108,7 +108,7 @@ class ClassLM(BaseLM):
             raise ValueError("the probabilities of a class's words do not sum to 1")
 
     def start(self, batch_size: int, bos: bool = True) -> State:
-        self.vocabulary  # noqa: B018 (an unfitted model raises here)
+        self.require_fitted()
         return self.transitions.start(batch_size, bos)
 
     def step(self, state: State, ids: Tensor) -> State:

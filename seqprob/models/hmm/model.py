@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, Self
 
 import torch
@@ -23,6 +22,7 @@ from seqprob.data import (
 from seqprob.models.base import BaseLM
 from seqprob.models.tables import Tables
 from seqprob.ops.logspace import log_matmul, log_softmax
+from seqprob.ops.segments import split_list
 from seqprob.runtime.checks import check_integer, check_number
 from seqprob.runtime.progress import progress
 
@@ -137,12 +137,12 @@ class HMM(BaseLM):
     @property
     def log_tables(self) -> Parameters:
         """The log-probabilities: `transitions[S + 1, S + 1]` and `emissions[V, S]`."""
-        self.vocabulary  # noqa: B018 (an unfitted model raises here)
+        self.require_fitted()
         return Parameters(self.tables.transitions, self.tables.emissions)
 
     @property
     def state_names(self) -> list[str]:
-        self.vocabulary  # noqa: B018 (an unfitted model raises here)
+        self.require_fitted()
         return json.loads(self.tables.labels.cpu().numpy().tobytes())
 
     @property
@@ -262,13 +262,13 @@ class HMM(BaseLM):
         """The likeliest states of each sentence, by Viterbi."""
         packed, names = self.vocabulary.encode(sentences).to(self.device), self.state_names
         states, log_probs = inference.best_states(self.log_tables, packed)
-        paths = _cut(states.tolist(), packed)
+        paths = split_list(states.tolist(), packed.offsets)
         return Decoding([[names[s] for s in path if s >= 0] for path in paths], log_probs)
 
     def posteriors(self, sentences: Sentences) -> list[Tensor]:
         """For each sentence, `[T, S]`: P(the state at each token | the sentence)."""
         packed = self.vocabulary.encode(sentences).to(self.device)
-        return _cut(inference.state_posteriors(self.log_tables, packed), packed)
+        return split_list(inference.state_posteriors(self.log_tables, packed), packed.offsets)
 
     def joint_log_probs(self, tagged: Sentences) -> Tensor:
         """`[B]`, float64: log P(words, states) of sentences that are lists of `(word, state)`."""
@@ -296,8 +296,4 @@ class HMM(BaseLM):
         drawn, states = inference.draw(self.log_tables, self.end, count, max_length, generator)
         words = map(self.vocabulary.words.__getitem__, drawn.ids.tolist())
         names = map(self.state_names.__getitem__, states.tolist())
-        return _cut(list(zip(words, names, strict=True)), drawn)
-
-
-def _cut(per_token: Any, sentences: Packed) -> list[Any]:
-    return [per_token[begin:end] for begin, end in pairwise(sentences.offsets.tolist())]
+        return split_list(list(zip(words, names, strict=True)), drawn.offsets)

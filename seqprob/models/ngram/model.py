@@ -93,7 +93,7 @@ class NGramLM(BaseLM):
     @property
     def backoff_tables(self) -> BackoffTables:
         """The model's tensors, as `seqprob.ops.trie` takes them."""
-        self.vocabulary  # noqa: B018 (an unfitted model raises here)
+        self.require_fitted()
         held: Any = self.tables._buffers
         return BackoffTables(
             Trie(self.order, held["words"], held["first"]),

@@ -47,7 +47,7 @@ class BaseTagger(SavedModel, Tagger):  # type: ignore[override]
         self._speller: Speller | None = None
 
     def _detail(self, name: str) -> Any:
-        self.vocabulary  # noqa: B018 (an unfitted model raises here)
+        self.require_fitted()
         return self.details[name]
 
     @property
@@ -64,7 +64,7 @@ class BaseTagger(SavedModel, Tagger):  # type: ignore[override]
 
     @property
     def tag_counts(self) -> TagCounts:  # type: ignore[override]
-        self.vocabulary  # noqa: B018 (an unfitted model raises here)
+        self.require_fitted()
         return TagCounts(self.seen.first, self.seen.tags, self.seen.counts)
 
     @property

@@ -45,7 +45,7 @@ class LatticeLM(BaseLM):
     @property
     def state_transitions(self) -> Transitions:
         """The transitions, as `seqprob.ops.lattice` takes them."""
-        self.vocabulary  # noqa: B018 (an unfitted model raises here)
+        self.require_fitted()
         return held(Transitions, self.transitions)
 
     def _check_tables(self, states: int) -> None:
