@@ -68,7 +68,7 @@ def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> 
     return types.int64(types.boolean, if_true, if_false), generate
 
 
-SCAN_WIDTH = 16
+SCAN_WIDTH = 8
 
 
 @intrinsic

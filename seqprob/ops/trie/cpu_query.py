@@ -14,7 +14,7 @@ from seqprob.runtime.intrinsics import SCAN_WIDTH, choose, prefetch, scan
 from seqprob.runtime.jit import kernel
 from seqprob.runtime.threads import even_ranges, parallel_map
 
-_BLOCK = 1024  # searches in lockstep
+_BLOCK = 4096  # searches in lockstep
 _AHEAD = 24
 _TASK = 1 << 15  # searches that a thread takes at a time
 

@@ -130,7 +130,7 @@ def back_off(ngram, log_probs, backoffs):
 def test_scores(backend, model, bos):
     (module, device), (tables, *dictionaries) = backend, model
     known = sentences(1500, seed=0)
-    text = [*known[:40], *sentences(20, seed=2), [w for s in known[:200] for w in s], []]
+    text = [*known[:40], *sentences(20, seed=2), [w for s in known[:800] for w in s], []]
     ids = torch.tensor([word for sentence in text for word in sentence], dtype=torch.int32)
     offsets = offsets_of(torch.tensor(list(map(len, text))))
     scores, orders = module.score(tables.to(device), ids.to(device), offsets.to(device), bos, EOS)
@@ -149,7 +149,7 @@ def test_find(backend, model):
     (module, device), trie = backend, model[0].trie
     ngrams = listed(trie)
     rows = {ngram: row for row, ngram in enumerate(ngrams)}
-    pairs = [(rows[g[:-1]], g[-1] + shift) for g in ngrams[SIZE::20] for shift in (0, 1)]
+    pairs = [(rows[g[:-1]], g[-1] + shift) for g in ngrams[SIZE::6] for shift in (0, 1)]
     pairs += [(-1, 0), (-2, 0), (len(trie.first) - 2, SIZE - 1)]
     contexts, words = torch.tensor(pairs, dtype=torch.int32, device=device).T.contiguous()
     expected = [c if c < 0 else rows.get((*ngrams[c], w), -1) for c, w in pairs]
