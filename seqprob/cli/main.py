@@ -48,11 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def program() -> NoReturn:
     """`main` as a whole process."""
-    # Torch makes so many objects that collecting garbage would slow both its import and the exit.
-    gc.set_threshold(100_000)
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    gc.set_threshold(100_000)  # torch makes so many objects that collecting slows its import
+    sys.exit(main())
 
 
 def _run(argv: list[str]) -> None:
