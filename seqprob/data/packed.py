@@ -135,13 +135,15 @@ class Packed:
 
     def split(self, fraction: float) -> tuple[Self, Self]:
         """(the rest, about `fraction` of the sentences in long blocks)."""
-        held = held_out_mask(self.offsets.new_tensor([0, len(self)]), fraction)
+        held = self._held_out_mask(fraction)
         return self.select((~held).nonzero()[:, 0]), self.select(held.nonzero()[:, 0])
 
     def held_out(self, fraction: float) -> Self:
-        """The second half of `split`."""
-        held = held_out_mask(self.offsets.new_tensor([0, len(self)]), fraction)
-        return self.select(held.nonzero()[:, 0])
+        """The second half of `split`, without copying the rest."""
+        return self.select(self._held_out_mask(fraction).nonzero()[:, 0])
+
+    def _held_out_mask(self, fraction: float) -> Tensor:
+        return held_out_mask(self.offsets.new_tensor([0, len(self)]), fraction)
 
     def length_batches(self, events: int, order: Tensor | None = None) -> list[Tensor]:
         """Indices of sentences of like length, in batches that pad to at most `events` events.

@@ -9,7 +9,7 @@ import numpy as np
 if TYPE_CHECKING:
     from seqprob.data.spans import SpanIndex, Spans
 
-# A dict waits for memory three times a word. The kernel is five times as fast on long lists.
+# A dict waits for memory at every word. The kernel overlaps those waits, which pays on long lists.
 _KERNEL_WORDS = 1 << 11
 
 

@@ -76,13 +76,15 @@ class SavedModel(nn.Module):
 
     def fix_vocabulary(self, vocabulary: Vocabulary) -> Self:
         """Make later fits use this vocabulary, as if the constructor had been given it."""
-        if self._fixed not in (None, vocabulary) or self._tokenizer not in (
-            None,
-            vocabulary.tokenizer,
-        ):
-            raise ValueError(f"this {type(self).__name__} has another vocabulary or tokenizer")
+        self._require_compatible(vocabulary)
         self._fixed = vocabulary
         return self
+
+    def _require_compatible(self, vocabulary: Vocabulary) -> None:
+        """Raise `ValueError` if the constructor was given other words or another tokenizer."""
+        same_words = self._fixed in (None, vocabulary)
+        if not (same_words and self._tokenizer in (None, vocabulary.tokenizer)):
+            raise ValueError(f"this {type(self).__name__} has another vocabulary or tokenizer")
 
     @contextmanager
     def _fitting(

@@ -67,11 +67,8 @@ class NGramLM(BaseLM):
             train = NGramCounts(train, self.order, self._fixed, self._tokenizer, self.device)
         elif train.order < self.order:
             raise ValueError(f"counts of order {train.order} cannot give a model of {self.order}")
-        elif self._fixed not in (None, train.vocabulary) or self._tokenizer not in (
-            None,
-            train.vocabulary.tokenizer,
-        ):
-            raise ValueError("the counts have another vocabulary or tokenizer than this model")
+        else:
+            self._require_compatible(train.vocabulary)
         counts = train.truncated(self.order).to(self.device)
         held_out = None if valid is None else train.vocabulary.encode_corpus(valid).to(self.device)
         tables, parameters = estimate(counts, self.smoothing, held_out, self._min_counts())
