@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from seqprob.contracts.token_scores import TokenScores
 from seqprob.data import EOS, Corpus, Packed, Sentences, Vocabulary
-from seqprob.ops.segments import ranges
+from seqprob.ops.segments import ranges, split_list
 from seqprob.runtime.checks import check_integer
 
 State = tuple[Tensor, ...]
@@ -58,6 +58,8 @@ class LanguageModel(nn.Module, ABC):
 
     A subclass gives `vocabulary`, `start`, `step` and `predict`, and inherits the rest. For speed
     it overrides `event_log_probs`, and a sparse model may override `sample_next` and `top_k`.
+    A model that remembers earlier sentences also gives `carries_state` and `next_sentence`, and
+    for speed `stream_log_probs`.
     """
 
     vocabulary: Vocabulary
@@ -71,6 +73,11 @@ class LanguageModel(nn.Module, ABC):
     def context_length(self) -> int | None:
         """How many of the last words decide the state, or None if all of them do."""
         return None
+
+    @property
+    def carries_state(self) -> bool:
+        """Whether earlier sentences of a document matter under the `stream` protocol."""
+        return False
 
     @property
     def device(self) -> torch.device:
@@ -90,6 +97,10 @@ class LanguageModel(nn.Module, ABC):
     @abstractmethod
     def predict(self, state: State) -> Tensor:
         """`[B, V]`: log P(next word | hypothesis)."""
+
+    def next_sentence(self, state: State) -> State:
+        """From the state after a sentence's last word, that at the start of the next sentence."""
+        return self.start(len(state[0]))
 
     def advance(self, state: State, ids: Tensor, mask: Tensor | None = None) -> State:
         """The state after `ids[B]`. Where `mask[B]` is False, a row stands still whatever its id.
@@ -149,6 +160,29 @@ class LanguageModel(nn.Module, ABC):
             return batch.unpad_events(torch.cat(columns, 1))
 
         return self.in_length_batches(sentences, step_through, _BATCH_EVENTS)
+
+    def stream_log_probs(
+        self, sentences: Packed, carried: State | None = None
+    ) -> tuple[Tensor, State | None]:
+        """`event_log_probs` with state carried through each document, and what to carry on.
+
+        Args:
+            sentences: Valid sentences on this device, with their `documents`.
+            carried: What the last call returned, if the first document goes on from there.
+        """
+        if not (self.carries_state and len(sentences)):
+            return self.event_log_probs(sentences), carried
+        state, eos = carried or self.start(1), self.vocabulary.eos_id
+        rows = split_list(sentences.events(eos).long(), sentences.event_offsets)
+        opens = sentences.document_starts.tolist()
+        values = []
+        for number, row in enumerate(rows):
+            if number and opens[number]:
+                state = self.start(1)
+            for left, ids in enumerate(row.split(1), 1 - len(row)):
+                values.append(self.predict(state)[0, ids])
+                state = self.step(state, ids) if left else self.next_sentence(state)
+        return torch.cat(values), state
 
     def event_orders(self, sentences: Packed, bos: bool = True) -> Tensor | None:
         """`[N + B]`: the length of the n-gram that matched each event, if the model has n-grams."""

@@ -42,6 +42,7 @@ class Corpus:
         holds_ids: The tokens were given as integers, which a vocabulary takes as its own ids.
         tag_place: Where its file had the tags, as a value of `tags=`.
         tag_map: What the tags were mapped by.
+        continues: This is a block whose first document goes on from the block before.
     """
 
     packed: Packed
@@ -51,6 +52,7 @@ class Corpus:
     holds_ids: bool = False
     tag_place: str | int | None = None
     tag_map: dict[str, str] | None = None
+    continues: bool = False
 
     @staticmethod
     def read(

@@ -44,12 +44,15 @@ class Packed:
         ids: `[N]`, int32.
         offsets: `[B + 1]`, int64. Sentence i is `ids[offsets[i]:offsets[i + 1]]`.
         tags: `[N]`, int32 indices into `tag_names`, if the sentences are tagged.
+        documents: `[B]`, int64: a number that changes where a document starts. None stands for
+            one document.
     """
 
     ids: Tensor
     offsets: Tensor
     tags: Tensor | None = None
     tag_names: tuple[str, ...] = ()
+    documents: Tensor | None = None
 
     @classmethod
     def from_padded(cls, ids: Tensor, lengths: Tensor) -> Self:
@@ -59,15 +62,17 @@ class Packed:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Packed"]) -> "Packed":
-        """Join parts whose ids, and tags if any, already mean the same."""
+        """Join parts whose ids, and tags and documents if any, already mean the same."""
         if len(parts) == 1:
             return parts[0]
         tags = [part.tags for part in parts if part.tags is not None]
+        numbered = any(part.documents is not None for part in parts)
         return cls(
             memory.concatenate([part.ids for part in parts]),
             offsets_of(torch.cat([part.lengths for part in parts])),
             torch.cat(tags) if tags else None,
             parts[0].tag_names,
+            torch.cat([part._document_numbers() for part in parts]) if numbered else None,
         )
 
     def __len__(self) -> int:
@@ -86,6 +91,25 @@ class Packed:
         """`[B + 1]`: where each sentence's events start."""
         return self.offsets + torch.arange(len(self.offsets), device=self.offsets.device)
 
+    @property
+    def document_starts(self) -> Tensor:
+        """`[B]`: whether each sentence is the first of its document here."""
+        numbers = self._document_numbers()
+        return numbers.diff(prepend=numbers[:1] - 1) != 0
+
+    @property
+    def document_offsets(self) -> Tensor:
+        """`[documents + 1]`, in sentences."""
+        return torch.cat(
+            [self.document_starts.nonzero()[:, 0], self.offsets.new_tensor([len(self)])]
+        )
+
+    def _document_numbers(self) -> Tensor:
+        return self.offsets.new_zeros(len(self)) if self.documents is None else self.documents
+
+    def _documents_of(self, sentences: Tensor | slice) -> Tensor | None:
+        return None if self.documents is None else self.documents[sentences]
+
     def require_tags(self) -> Tensor:
         """`tags`, or a `ValueError` if there are none."""
         if self.tags is None:
@@ -97,18 +121,21 @@ class Packed:
     def to(self, device: torch.device) -> Self:
         if self.ids.device == device:
             return self
-        tags = None if self.tags is None else self.tags.to(device)
-        return replace(self, ids=self.ids.to(device), offsets=self.offsets.to(device), tags=tags)
+        fields = vars(self).items()
+        return replace(self, **{name: v.to(device) for name, v in fields if isinstance(v, Tensor)})
 
     def select(self, sentences: Tensor) -> Self:
         """The sentences with these indices, in that order."""
         starts = self.offsets[sentences]
-        return self._spans(starts, self.offsets[sentences + 1] - starts)
+        chosen = self._spans(starts, self.offsets[sentences + 1] - starts)
+        return replace(chosen, documents=self._documents_of(sentences))
 
-    def take_tokens(self, tokens: Tensor | slice, offsets: Tensor) -> Self:
+    def take_tokens(
+        self, tokens: Tensor | slice, offsets: Tensor, documents: Tensor | None = None
+    ) -> Self:
         """New sentences, given by `offsets`, made of the chosen tokens."""
         tags = None if self.tags is None else self.tags[tokens]
-        return replace(self, ids=self.ids[tokens], offsets=offsets, tags=tags)
+        return replace(self, ids=self.ids[tokens], offsets=offsets, tags=tags, documents=documents)
 
     def without_edge(self, markers: list[int], opening: bool) -> Self:
         """Without each sentence's first token, or else its last, where that is a marker."""
@@ -125,22 +152,28 @@ class Packed:
         return self._spans(self.offsets[1:] - lengths, lengths)
 
     def _spans(self, starts: Tensor, lengths: Tensor) -> Self:
-        return self.take_tokens(ranges(starts, lengths), offsets_of(lengths))
+        return self.take_tokens(ranges(starts, lengths), offsets_of(lengths), self.documents)
 
     def pieces(self, events: int) -> Iterator[Self]:
         """Consecutive runs of whole sentences, each with about this many events."""
         for begin, end in weighted_ranges(self.event_offsets.cpu().numpy(), events):
             offsets = self.offsets[begin : end + 1]
-            yield self.take_tokens(slice(int(offsets[0]), int(offsets[-1])), offsets - offsets[0])
+            tokens = slice(int(offsets[0]), int(offsets[-1]))
+            documents = self._documents_of(slice(begin, end))
+            yield self.take_tokens(tokens, offsets - offsets[0], documents)
 
     def split(self, fraction: float) -> tuple[Self, Self]:
-        """(the rest, about `fraction` of the sentences in long blocks)."""
+        """(the rest, about `fraction` of the sentences in long blocks). A gap ends a document."""
         held = self._held_out_mask(fraction)
-        return self.select((~held).nonzero()[:, 0]), self.select(held.nonzero()[:, 0])
+        return self._keep(~held), self._keep(held)
 
     def held_out(self, fraction: float) -> Self:
         """The second half of `split`, without copying the rest."""
-        return self.select(self._held_out_mask(fraction).nonzero()[:, 0])
+        return self._keep(self._held_out_mask(fraction))
+
+    def _keep(self, mask: Tensor) -> Self:
+        numbered = replace(self, documents=(self.document_starts | ~mask).cumsum(0))
+        return numbered.select(mask.nonzero()[:, 0])
 
     def _held_out_mask(self, fraction: float) -> Tensor:
         return held_out_mask(self.offsets.new_tensor([0, len(self)]), fraction)

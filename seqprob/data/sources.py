@@ -97,6 +97,8 @@ def corpus_blocks(
     empty = True
     for block in blocks:
         if block.token_count:
+            if not _are_paths(source):
+                block = replace(block, continues=not empty)
             empty = False
             yield block.without_blanks()
     if empty:

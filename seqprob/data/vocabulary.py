@@ -18,6 +18,7 @@ from seqprob.data.packed import Packed
 from seqprob.data.sources import CorpusSource, Sentences, as_corpus, text_blocks
 from seqprob.data.tokenizer import Tokenizer, TokenizerSource, split_fields
 from seqprob.data.word_index import WordIndex
+from seqprob.ops.segments import owners
 from seqprob.runtime import memory
 from seqprob.runtime.checks import check_integer
 from seqprob.runtime.files import PathLike, display_name, inner_extension
@@ -290,7 +291,8 @@ class Vocabulary:
             markers = {str(self.bos_id), str(self.eos_id)}
             if found := [place for place, word in enumerate(corpus.words) if word in markers]:
                 packed = packed.without_edge(found, opening=True).without_edge(found, opening=False)
-        return replace(packed, ids=memory.gather(self.word_ids(corpus), packed.ids))
+        ids, edges = memory.gather(self.word_ids(corpus), packed.ids), corpus.document_offsets
+        return replace(packed, ids=ids, documents=owners(edges.diff()) if len(edges) > 2 else None)
 
 
 def encode_training_text(
