@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
+from seqprob.runtime import ranks
+
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
@@ -46,7 +48,9 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
         done += amount
         if task is not None:
             _display().update(task, completed=done)
-        elif time.monotonic() - began > _QUIET_SECONDS and sys.stderr.isatty():
+        elif (
+            time.monotonic() - began > _QUIET_SECONDS and sys.stderr.isatty() and not ranks.hushed()
+        ):
             task = _display().add_task(description, total=total, completed=int(done))
             _display().start()
 
