@@ -1,15 +1,20 @@
 """The argument parser, and the options that commands share."""
 
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, overload
 
 from jsonargparse import ArgumentParser, Namespace
 
 import seqprob as sp
+from seqprob.data.vocabulary import fixed_vocabulary
 from seqprob.runtime.devices import resolve_device
-from seqprob.runtime.files import check_writable, read_lines
+from seqprob.runtime.files import check_writable, is_url, read_lines
+from seqprob.runtime.paths import expand
+
+TEXT_HELP = "Text, JSON Lines or Parquet: files, globs, folders or URLs; - is stdin."
 
 
 class Parser(ArgumentParser):
@@ -57,6 +62,20 @@ def add_device(parser: Parser) -> None:
 
 def add_encoding(parser: Parser) -> None:
     parser.add_argument("--encoding", default="utf-8", help="The encoding of text files.")
+    parser.add_argument("--column", help="The text's column in JSON Lines or Parquet, if not text.")
+
+
+@overload
+def text_source(args: Namespace, paths: str | Sequence[str]) -> sp.TextFiles: ...
+
+
+@overload
+def text_source(args: Namespace, paths: None) -> None: ...
+
+
+def text_source(args: Namespace, paths: str | Sequence[str] | None) -> sp.TextFiles | None:
+    """The text at `paths`, to be read as `add_encoding`'s options say."""
+    return None if paths is None else sp.TextFiles(paths, args.encoding, args.column)
 
 
 def add_tokenizer(parser: Parser) -> None:
@@ -81,21 +100,28 @@ def text_settings(args: Namespace) -> tuple[sp.Tokenizer | None, sp.Vocabulary |
         tokenizer = replace(
             tokenizer, lowercase=args.lowercase, nfc=tokenizer.nfc and not args.no_nfc
         )
-    if args.vocabulary is None:
-        return tokenizer, None
-    if args.get("min_count") is not None or args.get("max_size") is not None:
-        raise ValueError("a fixed vocabulary cannot also be cut by count or size")
-    vocabulary = sp.Vocabulary.of(args.vocabulary, tokenizer, args.encoding)
-    return vocabulary.tokenizer, vocabulary
+    cuts = {name: args.get(name) for name in ("min_count", "max_size")}
+    vocabulary = fixed_vocabulary(args.vocabulary, tokenizer, args.encoding, **cuts)
+    return (tokenizer if vocabulary is None else vocabulary.tokenizer), vocabulary
 
 
-def check_output(output: str, *inputs: str | None) -> None:
+def check_output(output: str, *inputs: str | sp.TextFiles | None) -> None:
     """Fail before the work if its result could not be written, or would replace a text."""
     check_writable(output)
-    target = Path(output).expanduser()
-    for path in (Path(name).expanduser() for name in inputs if name):
-        if path.exists() and target.exists() and path.samefile(target):
-            raise ValueError(f"{output} is also an input; choose another name for the output")
+    if not os.path.exists(target := os.path.expanduser(output)):
+        return
+    for source in filter(None, inputs):
+        for path in source.files if isinstance(source, sp.TextFiles) else _local_files(source):
+            path = path.removeprefix("file://")
+            if os.path.exists(path) and os.path.samefile(path, target):
+                raise ValueError(f"{output} is also an input; choose another name for the output")
+
+
+def _local_files(name: str) -> list[str]:
+    try:
+        return [name] if is_url(name) else expand(name)
+    except FileNotFoundError:  # it may be no path at all, as `universal` for a tag map
+        return []
 
 
 def add_model(parser: Parser, name: str = "model", **how: Any) -> None:

@@ -3,7 +3,15 @@
 from seqprob.data.corpus import Corpus
 from seqprob.data.encoding import BOS, EOS, UNK
 from seqprob.data.packed import Packed
-from seqprob.data.sources import CorpusSource, Sentences, as_corpus, corpus_blocks
+from seqprob.data.sources import (
+    CorpusSource,
+    Sentences,
+    as_corpus,
+    corpus_blocks,
+    pending_blocks,
+    text_blocks,
+)
+from seqprob.data.text_files import TextFiles
 from seqprob.data.tokenizer import Tokenizer, TokenizerSource
 from seqprob.data.vocabulary import Vocabulary, VocabularySource, encode_training_text
 
@@ -15,6 +23,7 @@ __all__ = [
     "CorpusSource",
     "Packed",
     "Sentences",
+    "TextFiles",
     "Tokenizer",
     "TokenizerSource",
     "Vocabulary",
@@ -22,4 +31,6 @@ __all__ = [
     "as_corpus",
     "corpus_blocks",
     "encode_training_text",
+    "pending_blocks",
+    "text_blocks",
 ]

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 import torch
@@ -56,28 +56,36 @@ class Corpus:
 
     @staticmethod
     def read(
-        path: PathLike | Sequence[PathLike],
+        path: Any,
         tokenizer: TokenizerSource = None,
         encoding: str = "utf-8",
         *,
+        column: str | None = None,
         tags: str | int | None = None,
         tag_map: PathLike | Mapping[str, str] | None = None,
     ) -> "Corpus":
-        """Read text files, plain or compressed. Each is a document, as is a CoNLL-U `newdoc`.
+        """Read files or a table. A file is a document, as is a row or a CoNLL-U `newdoc`.
 
         Args:
-            path: One file or several; `-` is standard input.
+            path: `TextFiles` or the paths that it takes, or a table or dataset.
             tokenizer: How to cut untagged text.
             encoding: Of the files.
+            column: That of the text in a table; by default `text`, or the only one.
             tags: Where the tags are: `upos`, `xpos` or `upos+feats` in CoNLL-U; `word/TAG` or
                 `word_TAG`; a column's number, or `pos`, `chunk` or `ner`; or `auto`, which goes by
                 the look of the file. By default the text has none, and CoNLL-U gives its words.
             tag_map: See `map_tags`.
         """
-        from seqprob.data.sources import TagRequest, read_corpus
+        from seqprob.data.sources import TagRequest, as_corpus
+        from seqprob.data.tables import Table, is_table
+        from seqprob.data.text_files import TextFiles
 
+        if is_table(path) and not isinstance(path, Mapping):
+            path = Table(path, column)
+        elif not isinstance(path, TextFiles | Mapping):
+            path = TextFiles(path, encoding, column)
         request = None if tags is None else TagRequest(tags)
-        return read_corpus(path, Tokenizer.of(tokenizer), encoding, request).map_tags(tag_map)
+        return as_corpus(path, Tokenizer.of(tokenizer), tags=request).map_tags(tag_map)
 
     @staticmethod
     def from_sentences(sentences: Iterable[Any], tokenizer: TokenizerSource = None) -> "Corpus":
@@ -88,7 +96,7 @@ class Corpus:
 
     @staticmethod
     def concatenate(parts: Sequence["Corpus"]) -> "Corpus":
-        """One corpus that holds the documents of all the parts."""
+        """One corpus that holds the documents of all the parts, joined where one `continues`."""
         if len(parts) == 1:
             return parts[0]
         filled = [part for part in parts if part.token_count] or parts
@@ -105,12 +113,17 @@ class Corpus:
             )
             for part, word_map, tag_map in zip(parts, word_maps, tag_maps, strict=True)
         ]
-        documents = offsets_of(torch.cat([part.document_offsets.diff() for part in parts]))
+        edges = offsets_of(torch.tensor(list(map(len, parts))))
+        starts = [
+            part.document_offsets[int(part.continues and number > 0) : -1] + edges[number]
+            for number, part in enumerate(parts)
+        ]
         return replace(
             filled[0],
             packed=Packed.concatenate(renumbered),
             words=words,
-            document_offsets=documents,
+            document_offsets=torch.cat([*starts, edges[-1:]]),
+            continues=parts[0].continues,
         )
 
     @property
@@ -132,7 +145,16 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.packed)
 
-    def __getitem__(self, index: int) -> list[Any]:
+    @overload
+    def __getitem__(self, index: int) -> list[Any]: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+
+    def __getitem__(self, index: int | slice) -> list[Any] | Self:
+        """A sentence's tokens, or a slice as a corpus that keeps its documents and all words."""
+        if isinstance(index, slice):
+            return self._slice(range(len(self))[index])
         index = range(len(self))[operator.index(index)]
         span = slice(*self.offsets[index : index + 2].tolist())
         words = list(map(self.words.__getitem__, self.ids[span].tolist()))
@@ -141,8 +163,24 @@ class Corpus:
         tags = map(self.packed.tag_names.__getitem__, self.tags[span].tolist())
         return list(zip(words, tags, strict=True))
 
+    def _slice(self, chosen: range) -> Self:
+        if chosen.step == 1 and chosen:  # a view, at a cost that does not grow with the rest
+            offsets = self.offsets[chosen.start : chosen.stop + 1]
+            tokens = slice(int(offsets[0]), int(offsets[-1]))
+            packed = self.packed.take_tokens(tokens, offsets - offsets[0])
+            ends = torch.tensor([chosen.start, chosen.stop - 1])
+            first, last = torch.searchsorted(self.document_offsets, ends, right=True).tolist()
+            inner = self.document_offsets[first:last] - chosen.start
+        else:
+            sentences = torch.arange(len(chosen)) * chosen.step + chosen.start
+            packed = self.packed.select(sentences)
+            documents = torch.searchsorted(self.document_offsets, sentences, right=True)
+            inner = documents.diff().nonzero()[:, 0] + 1
+        edges = torch.cat([inner.new_zeros(1), inner, inner.new_tensor([len(chosen)])])
+        return replace(self, packed=packed, document_offsets=edges, continues=False)
+
     def __iter__(self) -> Iterator[list[Any]]:
-        return map(self.__getitem__, range(len(self)))
+        return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
         return f"Corpus({len(self):,} sentences, {self.token_count:,} tokens)"
@@ -194,13 +232,16 @@ class Corpus:
         return replace(self, document_offsets=torch.tensor([0, len(self)]))
 
     def without_blanks(self) -> Self:
-        """The sentences that have tokens."""
-        filled = self.packed.lengths > 0
-        if filled.all():
+        """The sentences that have tokens, and the documents that have such sentences."""
+        packed, edges = self.packed, self.document_offsets
+        if not (filled := packed.lengths > 0).all():
+            packed = replace(packed, offsets=self.offsets.unique_consecutive())
+            edges = offsets_of(filled)[edges]
+        elif (edges.diff() > 0).all():
             return self
-        packed = replace(self.packed, offsets=self.offsets.unique_consecutive())
-        documents = offsets_of(filled)[self.document_offsets].unique_consecutive()
-        return replace(self, packed=packed, document_offsets=documents)
+        continues = self.continues and not (len(packed) and edges[1] == 0)
+        edges = edges.unique_consecutive() if len(packed) else edges.new_zeros(2)
+        return replace(self, packed=packed, document_offsets=edges, continues=continues)
 
     def split(self, fraction: float) -> tuple[Self, Self]:
         """(the rest, about `fraction` of the sentences), cut by documents or in long blocks."""

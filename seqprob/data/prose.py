@@ -1,5 +1,7 @@
 """Cutting raw prose into sentences and words, by Unicode properties rather than by language."""
 
+from collections.abc import Iterable, Iterator
+
 import regex
 
 # These scripts put no spaces between words, so each written character is a token.
@@ -31,6 +33,8 @@ _SENTENCE_END = regex.compile(
     regex.VERBOSE | regex.V1,
 )
 _PARAGRAPH_BREAK = regex.compile(r"\n\s*\n")
+_LAST_BLANK_LINE = regex.compile(r"(?r)(?:\n|\A)[^\S\n]*\n")
+_LONG_PARAGRAPH = 1 << 18  # characters
 
 
 def cut_words(lines: str) -> str:
@@ -44,7 +48,25 @@ def cut_sentences(text: str) -> str:
     return _SENTENCE_END.sub("\\g<0>\n", "\n".join(paragraphs)) + "\n"
 
 
-def last_paragraph_start(text: str) -> int:
-    """Where the paragraph begins that more text could still continue."""
-    found = regex.search(r"(?r)\n[^\S\n]*\n", text)
-    return found.end() if found else 0
+def whole_sentences(blocks: Iterable[str]) -> Iterator[str]:
+    """Raw text in blocks of whole lines, as blocks that end where a sentence does."""
+    held: list[str] = []
+    size = 0
+    for block in blocks:
+        end = blank.end() if (blank := _LAST_BLANK_LINE.search(block)) else 0
+        if (size := len(block) - end + (0 if end else size)) > _LONG_PARAGRAPH:
+            end += _last_sentence_start(block[end:].replace("\n", " "))
+        if end:
+            yield "".join([*held, block[:end]])
+            held, size = [], len(block) - end
+        held.append(block[end:])
+    if size:
+        yield "".join(held)
+
+
+def _last_sentence_start(paragraph: str) -> int:
+    """0 if it has only one."""
+    for start in (len(paragraph) - 4096, 0):
+        if ends := [found.end() for found in _SENTENCE_END.finditer(paragraph, max(start, 0))]:
+            return ends[-1]
+    return 0

@@ -2,66 +2,71 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
-
+from seqprob.data import object_parts
+from seqprob.data.blocks import BLOCK_SIZE, Part, PendingBlock, as_lines, gather_parts
 from seqprob.data.corpus import Corpus
-from seqprob.data.encoding import encode_lines, encode_sentences
-from seqprob.data.file_kinds import check_plain_text, is_conllu
+from seqprob.data.file_parts import Reading, file_parts
+from seqprob.data.file_parts import TagRequest as TagRequest
+from seqprob.data.rows import batch_parts
+from seqprob.data.tables import Table, is_table, table_parts
+from seqprob.data.text_files import TextFiles
 from seqprob.data.tokenizer import Tokenizer
-from seqprob.ops.segments import offsets_of
-from seqprob.runtime.files import PathLike, display_name, read_lines
+from seqprob.runtime.checks import check_integer
+from seqprob.runtime.files import PathLike, is_terminal
 from seqprob.runtime.progress import progress
 from seqprob.runtime.threads import parallel_stream
 
 Sentences = str | Corpus | Iterable[Any]
 """Strings, token lists, id lists or lists of `(word, tag)`. A bare string is one sentence."""
 
-CorpusSource = PathLike | Corpus | Iterable[Any]
-"""A path, a list of `Path` objects, a `Corpus`, or an iterable of sentences."""
-
-_BLOCK_SENTENCES = 1 << 16
-_LONG_PARAGRAPH = 1 << 18  # characters
+CorpusSource = PathLike | TextFiles | Table | Corpus | Iterable[Any]
+"""A path, `TextFiles`, a `Corpus`, a table or dataset, or an iterable of sentences or `Path`s."""
 
 
-class TagRequest(NamedTuple):
-    """Where to look for a file's tags. See `seqprob.data.tagged.choose_layout`."""
+def text_blocks(
+    source: PathLike | TextFiles,
+    encoding: str = "utf-8",
+    *,
+    block_size: int | None = None,
+    allow_conllu: bool = False,
+) -> Iterator[str]:
+    """Text in blocks of whole lines, blank ones too. A table gives the lines of its rows."""
+    files = source if isinstance(source, TextFiles) else TextFiles(source, encoding)
+    how = Reading(_checked(block_size), allow_conllu=allow_conllu)
+    parts = chain.from_iterable(file_parts(path, files, how) for path in files.files)
+    run: list[Any]
+    for run in gather_parts(parts, 0 if any(map(is_terminal, files.files)) else how.size):
+        if text := "".join(as_lines([text for part in run for text in part.load()])):
+            yield text
 
-    tags: str | int = "auto"
-    usual: str | int | None = None
 
+def pending_blocks(
+    source: CorpusSource,
+    tokenizer: Tokenizer,
+    encoding: str = "utf-8",
+    tags: TagRequest | None = None,
+    *,
+    block_size: int | None = None,
+    cut_lines: bool = False,
+) -> Iterator[PendingBlock]:
+    """The blocks of `corpus_blocks`, not yet tokenised. Every process finds the same ones.
 
-def text_blocks(path: PathLike, encoding: str) -> Iterator[str]:
-    """A plain-text file in blocks of whole lines."""
-    check_plain_text(path)
-    blocks = read_lines(path, encoding)
-    for first in islice(blocks, 1):
-        check_plain_text(path, first)
-        yield first
-    yield from blocks
-
-
-def _file_corpora(
-    path: PathLike, tokenizer: Tokenizer, encoding: str, tags: TagRequest | None
-) -> Iterator[Corpus]:
-    if not is_conllu(path):
-        check_plain_text(path)
-    rest = read_lines(path, encoding)
-    start = next(rest, "")
-    texts = chain([start], rest)
-    if tags is None and not is_conllu(path, start):
-        check_plain_text(path, start)
-        return _text_corpora(texts, tokenizer)
-    from seqprob.data.tagged import tagged_corpora
-
-    corpora = tagged_corpora(path, texts, *(tags or [None]))
-    if tags is None and tokenizer.kind != "whitespace":  # the treebank's words are cut again
-        return (encode_sentences(map(" ".join, corpus), tokenizer) for corpus in corpora)
-    return corpora
+    With `cut_lines`, a very long line of a plain-text file comes in several blocks, all but the
+    last being `unfinished`. Subwords are never cut so.
+    """
+    how = Reading(_checked(block_size), tokenizer, tags, cut_lines and not tokenizer.definition)
+    source, empty = _resolved(source, encoding), True
+    for parts in gather_parts(_parts(source, tokenizer, how), how.size):
+        empty = False
+        yield PendingBlock(parts, tokenizer)
+    if empty:
+        raise _emptiness(source)
 
 
 def corpus_blocks(
@@ -69,40 +74,45 @@ def corpus_blocks(
     tokenizer: Tokenizer,
     encoding: str = "utf-8",
     tags: TagRequest | None = None,
+    *,
+    block_size: int | None = None,
+    share: tuple[int, int] | None = None,
 ) -> Iterator[Corpus]:
     """A corpus in pieces of bounded size, without blank sentences. An empty one is an error.
 
-    With `tags`, files are read as tagged text.
+    Args:
+        source: The corpus.
+        tokenizer: How to cut text.
+        encoding: Of files, unless they come as `TextFiles`.
+        tags: Read files as tagged text.
+        block_size: About how many bytes of text make a block; 8 MiB by default.
+        share: `(r, n)` gives only the blocks r, r + n, r + 2n and so on, and tokenises no others.
+            Empty ones are then given too, so that each block's place in the whole is known.
     """
-    name = "the corpus"
-    blocks: Iterable[Corpus]
-    if isinstance(source, Corpus):
-        blocks = [source]
-    elif isinstance(source, str | os.PathLike):
-        name = display_name(source)
-        blocks = _file_corpora(source, tokenizer, encoding, tags)
-    elif isinstance(source, io.TextIOBase):
-        chunks = iter(lambda: "".join(source.readlines(1 << 23)), "")
-        lines = (chunk.removeprefix("\ufeff").removesuffix("\n") + "\n" for chunk in chunks)
-        blocks = _text_corpora(lines, tokenizer)
-    elif _are_paths(source):
-        blocks = chain.from_iterable(corpus_blocks(p, tokenizer, encoding, tags) for p in source)
-    elif isinstance(source, Iterable):
-        _refuse_file_names(source)
-        items = iter(source)
-        batches = iter(lambda: list(islice(items, _BLOCK_SENTENCES)), [])
-        blocks = parallel_stream(lambda batch: _encode_batch(batch, tokenizer), batches)
-    else:
-        raise ValueError(f"a corpus is a path, a Corpus or sentences, not {type(source).__name__}")
-    empty = True
-    for block in blocks:
+    source = _resolved(source, encoding)
+    pending = pending_blocks(source, tokenizer, encoding, tags, block_size=block_size)
+    if share is not None:
+        check_integer("the share", share[0], 0, share[1] - 1)
+        yield from parallel_stream(PendingBlock.read, islice(pending, share[0], None, share[1]))
+        return
+    if isinstance(source, Corpus) and block_size is None and source.token_count:
+        yield source.without_blanks()
+        return
+    block = None
+    for block in read_blocks(pending):
+        yield block
+    if block is None:
+        raise _emptiness(source)
+
+
+def read_blocks(pending: Iterable[PendingBlock]) -> Iterator[Corpus]:
+    """Tokenise blocks on all threads, and leave out those without words."""
+    opens = True
+    for block in parallel_stream(PendingBlock.read, pending):
+        opens |= not block.continues
         if block.token_count:
-            if not _are_paths(source):
-                block = replace(block, continues=not empty)
-            empty = False
-            yield block.without_blanks()
-    if empty:
-        raise ValueError(f"{name} is empty: it holds no words")
+            yield replace(block, continues=not opens)
+            opens = False
 
 
 def as_corpus(
@@ -112,71 +122,75 @@ def as_corpus(
     tags: TagRequest | None = None,
 ) -> Corpus:
     """The whole of a corpus, without blank sentences. An empty one is an error."""
-    if _are_paths(source):
-        return read_corpus(source, tokenizer, encoding, tags)  # type: ignore[arg-type]
     blocks = []
     with progress("Reading") as advance:
         for block in corpus_blocks(source, tokenizer, encoding, tags):
             blocks.append(block)
             advance(1)
-    corpus = Corpus.concatenate(blocks)
-    if isinstance(source, Corpus):
-        return corpus
-    # The edge of a block is not that of a document.
-    edges = offsets_of(torch.tensor(list(map(len, blocks))))
-    inner = [block.document_offsets[1:-1] + edges[i] for i, block in enumerate(blocks)]
-    return replace(corpus, document_offsets=torch.cat([edges[[0, -1]], *inner]).unique())
-
-
-def read_corpus(
-    paths: PathLike | Sequence[PathLike],
-    tokenizer: Tokenizer,
-    encoding: str,
-    tags: TagRequest | None = None,
-) -> Corpus:
-    files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if not files:
-        raise ValueError("no files were given")
-    return Corpus.concatenate([as_corpus(path, tokenizer, encoding, tags) for path in files])
-
-
-def _are_paths(source: object) -> bool:
-    return isinstance(source, list | tuple) and bool(source) and isinstance(source[0], os.PathLike)
-
-
-def _refuse_file_names(source: object) -> None:
-    """Strings in a list are sentences, and nobody means to train on the names of their files."""
-    if isinstance(source, list | tuple) and source:
-        names = (item if isinstance(item, str) and "." in item else "" for item in source)
-        if all(map(os.path.isfile, names)):
-            raise ValueError(f"{source[0]!r} names a file; give several files as Path objects")
-
-
-def _text_corpora(blocks: Iterable[str], tokenizer: Tokenizer) -> Iterator[Corpus]:
-    if tokenizer.kind == "prose":
-        blocks = prose_sentences(blocks)
-    return parallel_stream(lambda lines: encode_lines(lines, tokenizer), blocks)
+    return Corpus.concatenate(blocks)
 
 
 def prose_sentences(blocks: Iterable[str]) -> Iterator[str]:
     """Raw text in blocks of whole lines, as blocks with one sentence a line."""
     from seqprob.data import prose
 
-    unfinished = ""
-    for block in blocks:
-        text = unfinished + block
-        end = prose.last_paragraph_start(text)
-        yield prose.cut_sentences(text[:end])
-        unfinished = text[end:]
-        if len(unfinished) > _LONG_PARAGRAPH:  # hold back only its last sentence
-            done, newline, last = prose.cut_sentences(unfinished)[:-1].rpartition("\n")
-            yield done + newline
-            unfinished = last + "\n"
-    yield prose.cut_sentences(unfinished)
+    return map(prose.cut_sentences, prose.whole_sentences(blocks))
 
 
-def _encode_batch(items: list[Any], tokenizer: Tokenizer) -> Corpus:
-    """Under `prose`, each string is a text of its own and may hold many sentences."""
-    if tokenizer.kind == "prose" and all(isinstance(item, str) for item in items):
-        return encode_lines("".join(prose_sentences(["\n\n".join(items)])), tokenizer)
-    return encode_sentences(items, tokenizer)
+def _checked(block_size: int | None) -> int:
+    size = BLOCK_SIZE if block_size is None else block_size
+    check_integer("block_size", size, 1)
+    return size
+
+
+def _emptiness(source: CorpusSource) -> ValueError:
+    name = source.name if isinstance(source, TextFiles) else "the corpus"
+    return ValueError(f"{name} is empty: it holds no words")
+
+
+def _resolved(source: Any, encoding: str) -> CorpusSource:
+    """The same corpus, with files as `TextFiles` and tables as `Table`."""
+    if isinstance(source, TextFiles | Table | Corpus | io.TextIOBase):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return TextFiles(source, encoding)
+    if isinstance(source, Mapping):  # iterating would give its keys
+        keys = ", ".join(repr(key)[:40] for key in islice(source, 5))
+        raise ValueError(f"a corpus cannot be a {type(source).__name__}; choose one of its {keys}")
+    if is_table(source):
+        return Table(source)
+    if not isinstance(source, Iterable):
+        raise ValueError(f"a corpus is a path, a Corpus or sentences, not {type(source).__name__}")
+    rest = iter(source)
+    first = list(islice(rest, 1))
+    items = chain(first, rest)
+    return TextFiles(items, encoding) if first and isinstance(first[0], os.PathLike) else items
+
+
+def _parts(source: Any, tokenizer: Tokenizer, how: Reading) -> Iterable[Part]:
+    if isinstance(source, TextFiles):
+        return _all_file_parts(source, how)
+    if isinstance(source, Table):
+        return table_parts(source, how.size)
+    if isinstance(source, Corpus):
+        return object_parts.sliced_parts(source, how.size)
+    if isinstance(source, io.TextIOBase):
+        return object_parts.open_file_parts(source, how)  # type: ignore[arg-type]
+    first = list(islice(source, 1))
+    items = chain(first, source)
+    if first and isinstance(first[0], Mapping):
+        return batch_parts(object_parts.batches(items), None, "the corpus", how.size)
+    return object_parts.sentence_parts(items, tokenizer, how.size)
+
+
+def _all_file_parts(source: TextFiles, how: Reading) -> Iterator[Part]:
+    empty = []
+    for path in source.files:
+        part = None
+        for part in file_parts(path, source, how):
+            yield part
+        if part is None:
+            empty.append(path)
+    if 0 < len(empty) < len(source.files):
+        others = f", as are {len(empty) - 1:,} more files" * (len(empty) > 1)
+        warnings.warn(f"{empty[0]} is empty{others}", stacklevel=2)

@@ -30,3 +30,8 @@ def split(definition: str, sentences: list[str]) -> list[list[int]]:
     """Each sentence's ids, with no special tokens added."""
     encodings = encoder(definition).encode_batch(sentences, add_special_tokens=False)
     return [encoding.ids for encoding in encodings]
+
+
+def join(definition: str, sentences: list[list[int]]) -> list[str]:
+    """The text that each sentence's ids stand for, special tokens too."""
+    return list(encoder(definition).decode_batch(sentences, skip_special_tokens=False))

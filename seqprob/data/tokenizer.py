@@ -98,6 +98,10 @@ class Tokenizer:
         return unicodedata.normalize("NFC", text) if self.nfc else text
 
 
+def is_blank(text: str) -> bool:
+    return _FIELD.search(text) is None
+
+
 def split_fields(line: str) -> list[str]:
     """Split on ASCII white space only: a no-break space stays inside its token."""
     return _FIELD.findall(line)

@@ -14,9 +14,11 @@ from torch import Tensor
 from seqprob.data import subwords
 from seqprob.data.corpus import Corpus, merge_lists, number_distinct
 from seqprob.data.encoding import BOS, EOS, UNK, as_list, encode_sentences
+from seqprob.data.file_kinds import read_plain_text
 from seqprob.data.packed import Packed
-from seqprob.data.sources import CorpusSource, Sentences, as_corpus, text_blocks
+from seqprob.data.sources import CorpusSource, Sentences, as_corpus, corpus_blocks
 from seqprob.data.tokenizer import Tokenizer, TokenizerSource, split_fields
+from seqprob.data.word_counts import count_words
 from seqprob.data.word_index import WordIndex
 from seqprob.ops.segments import owners
 from seqprob.runtime import memory
@@ -90,22 +92,38 @@ class Vocabulary:
             min_count: Leave out words seen fewer times than this.
             max_size: Keep at most this many words, beside the three special tokens.
         """
-        check_integer("min_count", min_count, 1)
-        if max_size is not None:
-            check_integer("max_size", max_size, 0)
+        _check_cuts(min_count, max_size)
         tokenizer = Tokenizer.of(tokenizer or getattr(corpus, "tokenizer", None))
-        corpus = as_corpus(corpus, tokenizer)
-        if (tokenizer.definition or corpus.holds_ids) and (min_count > 1 or max_size is not None):
+        words, counts, holds_ids = count_words(corpus_blocks(corpus, tokenizer))
+        return cls.from_counts(
+            words, counts, tokenizer, holds_ids=holds_ids, min_count=min_count, max_size=max_size
+        )
+
+    @classmethod
+    def from_counts(
+        cls,
+        words: list[str],
+        counts: Tensor,
+        tokenizer: Tokenizer,
+        *,
+        holds_ids: bool = False,
+        min_count: int = 1,
+        max_size: int | None = None,
+    ) -> Self:
+        """`fit` for distinct words, as a text spells them, and their `counts[len(words)]`."""
+        _check_cuts(min_count, max_size)
+        if (tokenizer.definition or holds_ids) and (min_count > 1 or max_size is not None):
             raise ValueError("a vocabulary of outside ids cannot be cut by count or size")
         if tokenizer.definition:
             return cls.of(tokenizer)
-        if corpus.holds_ids:
-            size = max(map(int, corpus.words)) + 1
+        if holds_ids:
+            size = max(map(int, words)) + 1
             check_integer("the largest id", size - 1, 0, _MAX_SIZE)
             return cls(map(str, range(size)), tokenizer)
-        words, counts = tokenizer.normalize(corpus.words), corpus.word_counts()
-        if words is not corpus.words:
-            merged, words = number_distinct(words)
+        if (normal := tokenizer.normalize(words)) is words:
+            counts = counts.clone()
+        else:
+            merged, words = number_distinct(normal)
             counts = counts.new_zeros(len(words)).index_add_(0, merged, counts)
         counts[[words.index(special) for special in _SPELLINGS if special in words]] = 0
         counts, order = counts.sort(descending=True, stable=True)
@@ -117,7 +135,7 @@ class Vocabulary:
         cls, path: PathLike, tokenizer: TokenizerSource = None, encoding: str = "utf-8"
     ) -> Self:
         """A fixed word list, one word a line."""
-        lines = list(map(split_fields, "".join(text_blocks(path, encoding)).split("\n")))
+        lines = list(map(split_fields, read_plain_text(path, encoding).split("\n")))
         for number, fields in enumerate(lines, 1):
             if len(fields) > 1:
                 raise ValueError(f"{display_name(path)}, line {number}: expected one word a line")
@@ -293,6 +311,28 @@ class Vocabulary:
                 packed = packed.without_edge(found, opening=True).without_edge(found, opening=False)
         ids, edges = memory.gather(self.word_ids(corpus), packed.ids), corpus.document_offsets
         return replace(packed, ids=ids, documents=owners(edges.diff()) if len(edges) > 2 else None)
+
+
+def _check_cuts(min_count: int, max_size: int | None) -> None:
+    check_integer("min_count", min_count, 1)
+    if max_size is not None:
+        check_integer("max_size", max_size, 0)
+
+
+def fixed_vocabulary(
+    source: VocabularySource,
+    tokenizer: TokenizerSource = None,
+    encoding: str = "utf-8",
+    *,
+    min_count: int | None = None,
+    max_size: int | None = None,
+) -> Vocabulary | None:
+    """`Vocabulary.of`, or None if there is no `source` and the text is to choose the words."""
+    if source is None:
+        return None
+    if min_count is not None or max_size is not None:
+        raise ValueError("a fixed vocabulary cannot also be cut by count or size")
+    return Vocabulary.of(source, tokenizer, encoding)
 
 
 def encode_training_text(

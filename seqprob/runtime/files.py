@@ -4,6 +4,7 @@ import codecs
 import errno
 import io
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Generator, Iterator
@@ -13,9 +14,15 @@ from typing import IO, Any
 
 import numpy as np
 
+from seqprob.runtime.signatures import binary_kind
+
 PathLike = str | os.PathLike[str]
 
+MAX_LINE = 2**31 - 1
+"""In bytes. Kernels hold places in a block as int32."""
+
 _BLOCK_BYTES = 1 << 23
+_URL = re.compile(r"(\w+::)*[a-zA-Z][\w+.-]+://")
 _COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".lzma": "lzma", ".zst": "zstd"}
 
 
@@ -23,13 +30,32 @@ def display_name(path: PathLike) -> str:
     return "standard input" if path == "-" else os.fspath(path)
 
 
+def is_url(path: PathLike) -> bool:
+    return _URL.match(os.fspath(path)) is not None
+
+
+def is_terminal(path: PathLike) -> bool:
+    """Whether a person types the input, and so wants an answer after each line."""
+    return path == "-" and sys.stdin is not None and sys.stdin.isatty()
+
+
+def _extensions(path: PathLike) -> tuple[str, str | None]:
+    """The extension that gives the format, and the compression."""
+    name = os.fspath(path)
+    if is_url(name):
+        name = next(filter(is_url, name.split("::")))
+        name = name.partition("?")[0] if name.startswith("http") else name
+    stem, last = os.path.splitext(name.lower())
+    return (os.path.splitext(stem)[1], _COMPRESSION[last]) if last in _COMPRESSION else (last, None)
+
+
 def _compression(path: PathLike) -> str | None:
-    return _COMPRESSION.get(Path(path).suffix.lower())
+    return _extensions(path)[1]
 
 
 def inner_extension(path: PathLike) -> str:
     """The extension that gives the format: `.arpa` for `LM.ARPA.gz`."""
-    return Path(Path(path).stem if _compression(path) else path).suffix.lower()
+    return _extensions(path)[0]
 
 
 def _codec(file: IO[bytes], path: PathLike, mode: str, **options: Any) -> Any:
@@ -42,22 +68,33 @@ def _codec(file: IO[bytes], path: PathLike, mode: str, **options: Any) -> Any:
 
 def _open(path: PathLike) -> Any:
     if path == "-":
+        if sys.stdin is None:
+            raise OSError(errno.EBADF, "It is closed", display_name(path))
         return nullcontext(sys.stdin.buffer)
-    if "://" not in os.fspath(path):
+    if not is_url(path):
         return open(os.path.expanduser(path), "rb")
     import fsspec
 
     try:
-        return fsspec.open(os.fspath(path), "rb")
-    except ImportError as error:
-        raise ValueError(f"cannot open {path}: {error}") from error
+        system, inner = fsspec.url_to_fs(os.fspath(path))
+        return system.open(inner, "rb")
+    except FileNotFoundError:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
+    except Exception as error:  # each file system has its own classes
+        raise OSError(f"cannot open {path}: {error}") from error
+
+
+@contextmanager
+def open_binary(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file's decompressed content. `-` is standard input."""
+    with _open(path) as raw, _codec(raw, path, "rb") as file:
+        yield file
 
 
 def read_bytes(path: PathLike, size: int = _BLOCK_BYTES) -> Generator[bytes, None, None]:
-    """A file's decompressed content, in blocks. `-` is standard input."""
-    with _open(path) as raw, _codec(raw, path, "rb") as file:
-        # A person at a terminal gets an answer after each line.
-        read = file.readline if path == "-" and file.isatty() else file.read
+    """`open_binary` in blocks."""
+    with open_binary(path) as file:
+        read = file.readline if is_terminal(path) else file.read
         try:
             while block := read(size):
                 yield block
@@ -65,35 +102,61 @@ def read_bytes(path: PathLike, size: int = _BLOCK_BYTES) -> Generator[bytes, Non
             raise OSError(f"cannot read {display_name(path)}: {error}") from error
 
 
-def read_lines(
-    path: PathLike, encoding: str = "utf-8", size: int = _BLOCK_BYTES
-) -> Generator[str, None, None]:
-    """A file's text in blocks of whole lines, each ended by `\\n`."""
+def check_encoding(encoding: str) -> None:
     try:
         b"a".decode(encoding, "ignore")
-    except LookupError:
+    except (LookupError, TypeError):
         raise ValueError(f"{encoding!r} is not a text encoding") from None
-    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(), translate=True)
-    line = 1
+
+
+def read_lines(
+    path: PathLike, encoding: str = "utf-8", size: int = _BLOCK_BYTES, *, cut_lines: bool = False
+) -> Generator[str, None, None]:
+    """A file's text in blocks of whole lines, each ended by `\\n`. A binary file is an error.
+
+    With `cut_lines`, a line longer than two blocks comes in pieces, and only the last is ended.
+    """
+    check_encoding(encoding)
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    name, line, held, previous = display_name(path), 1, 0, b""
     unfinished: list[str] = []
+    is_cut = False
     try:
         for block in read_bytes(path, size):
-            text = decoder.decode(block)
+            if previous:
+                line += int(np.count_nonzero(np.frombuffer(previous, np.uint8) == ord("\n")))
+            elif kind := binary_kind(block, encoding):
+                raise ValueError(f"{name} is {kind}")
+            text, previous = decoder.decode(block), block
             if end := text.rfind("\n") + 1:
-                yield "".join([*unfinished, text[:end]])
-                unfinished.clear()
-                line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                yield _without_marks("".join([*unfinished, text[:end]]), is_cut)
+                unfinished, held, is_cut = [], 0, False
+            elif cut_lines and held:
+                yield _without_marks("".join([*unfinished, text]), is_cut)
+                unfinished, is_cut = [], is_cut or any([*unfinished, text])
+                continue
+            elif (held := held + len(block)) > MAX_LINE:
+                raise ValueError(f"{name}, line {line}: longer than the limit of 2 GB")
             unfinished.append(text[end:])
-        if last := "".join(unfinished) + decoder.decode(b"", final=True):
+        if decoder.getstate()[0]:  # the file ends inside a character
+            line += previous.count(b"\n")
+        last = _without_marks("".join(unfinished) + decoder.decode(b"", final=True), is_cut)
+        if last or is_cut:
             yield last.removesuffix("\n") + "\n"
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += error.object.count(b"\n", 0, error.start)
         raise ValueError(
-            f"{display_name(path)}, line {line}: not {encoding} text; if it is text in another "
+            f"{name}, line {line}: not {encoding} text; if it is text in another "
             "encoding, name that with --encoding (in Python, encoding=)"
         ) from None
+
+
+def _without_marks(text: str, starts_inside_line: bool) -> str:
+    """A byte-order mark starts a file, and so any line of files that were joined."""
+    if "\ufeff" not in text:
+        return text
+    return (text if starts_inside_line else text.removeprefix("\ufeff")).replace("\n\ufeff", "\n")
 
 
 def check_writable(path: PathLike) -> None:

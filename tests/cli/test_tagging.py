@@ -55,7 +55,7 @@ def test_prose_without_blank_lines_is_tagged_in_blocks_too(cli, write, monkeypat
     write("prose.txt", "Zed see the\ncan. Zed fish.\n" * 30 + "\nZed")
     whole = cli("tag tagger prose.txt --input prose").out
     monkeypatch.setattr("seqprob.cli.tag._BLOCK_BYTES", 50)
-    monkeypatch.setattr(sources, "_LONG_PARAGRAPH", 20)
+    monkeypatch.setattr("seqprob.data.prose._LONG_PARAGRAPH", 20)
     assert cli("tag tagger prose.txt --input prose").out == whole
     assert max(map(len, sources.prose_sentences(["One. Two\n"] * 50))) < 50
 

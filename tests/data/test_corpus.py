@@ -8,7 +8,6 @@ import torch
 import seqprob as sp
 from seqprob.data import Tokenizer, as_corpus, encoding, sources
 from seqprob.data.spans import SpanIndex, Spans
-from seqprob.runtime import files
 
 CLEAN = [["a", "b\u00a0c", "é"], ["x\u3000y", "z\u2028"], ["a"]]
 TEXT = "".join(" ".join(sentence) + "\n" for sentence in CLEAN)
@@ -47,11 +46,10 @@ def test_every_source_gives_the_same_corpus(write, monkeypatch):
 
 
 def test_blocks_join_up(write, monkeypatch):
-    monkeypatch.setattr(sources, "read_lines", lambda path, code: files.read_lines(path, code, 9))
-    monkeypatch.setattr(sources, "_BLOCK_SENTENCES", 2)
+    monkeypatch.setattr(sources, "BLOCK_SIZE", 9)
     assert list(sp.Corpus.read(write("t.txt", TEXT * 5))) == CLEAN * 5
     tagged = [[("a", "X"), ("b", "Y")], [("b", "X")], [("c", "Z"), ("a", "Y")]]
-    assert list(as_corpus(tagged, Tokenizer())) == tagged
+    assert list(as_corpus(tagged * 99, Tokenizer())) == tagged * 99
     prose = write("p.txt", "One two\nthree four\nfive. Six\n\nSeven\n")
     assert [len(sentence) for sentence in sp.Corpus.read(prose, "prose")] == [6, 1, 1]
 

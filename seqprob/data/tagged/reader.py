@@ -1,49 +1,77 @@
 """Reading a tagged file in blocks of whole sentences."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, repeat
 
+from seqprob.data.blocks import Parsed
 from seqprob.data.corpus import Corpus
 from seqprob.data.tagged.choice import Tags, choose_layout
 from seqprob.data.tagged.layout import Block, Layout, Lines
+from seqprob.data.tokenizer import is_blank
 from seqprob.runtime.files import PathLike, display_name
+
+_OPENING = re.compile(r"\n*+(?:#.*+\n+)*?(?:# ?newdoc\b|-DOCSTART-)")
+
+
+def sentence_runs(path: PathLike, texts: Iterable[str], layout: Layout) -> Iterator[Lines]:
+    """`texts`, the file in runs of whole lines, as runs of whole sentences."""
+    number = 1
+    waiting: list[str] = []
+    for text in chain(texts, [None]):
+        if text is not None:
+            if " \n" in text or "\t\n" in text:
+                text = "\n".join(map(str.rstrip, text.split("\n"), repeat(" \t")))
+            waiting.append(text)
+            if layout.sentence_end not in text and not text.startswith("\n"):
+                continue
+        whole = "".join(waiting)
+        end = len(whole) if text is None else _last_cut(whole, layout.sentence_end)
+        waiting = [whole[end:]]
+        if end:
+            yield Lines(whole[:end].encode(), display_name(path), number)
+            number += whole.count("\n", 0, end)
+
+
+def _last_cut(text: str, sentence_end: str) -> int:
+    """After the last whole sentence. A document's marker stays with what follows it."""
+    head, found, _ = text.rpartition(sentence_end)
+    before, gap, last = head.rstrip("\n").rpartition(sentence_end)
+    if sentence_end != "\n" and _OPENING.match(last):
+        return len(before) + len(gap)
+    return len(head) + len(found)
 
 
 def read_blocks(path: PathLike, texts: Iterable[str], layout: Layout) -> Iterator[Block]:
     """Parse `texts`, the file in runs of whole lines."""
-    number, waiting = 1, ""
-    for text in chain(texts, [None]):
-        if text is None:
-            text, waiting = waiting, ""
-        else:
-            if " \n" in text or "\t\n" in text:
-                text = "\n".join(map(str.rstrip, text.split("\n"), repeat(" \t")))
-            text, end, waiting = (waiting + text).rpartition(layout.sentence_end)
-            text += end
-        if text:
-            yield layout.parse(Lines(text.encode(), display_name(path), number))
-            number += text.count("\n")
+    return map(layout.parse, sentence_runs(path, texts, layout))
 
 
-def tagged_corpora(
-    path: PathLike,
-    texts: Iterator[str],
-    tags: Tags | None,
-    usual: Tags | None = None,
-) -> Iterator[Corpus]:
-    """A file's sentences, block by block. Without `tags` they are the words alone.
+def tagged_parts(
+    path: PathLike, start: str, texts: Iterator[str], tags: Tags | None, usual: Tags | None = None
+) -> Iterator[Parsed]:
+    """A file that begins with `start`. Without `tags`, its words alone.
 
     See `choose_layout` for `usual`.
     """
-    start = next(texts, "")
-    if not start.strip() and not (start := start + "".join(texts)).strip():
-        return
-    layout = choose_layout(path, start, "auto" if tags is None else tags, usual)
-    for block in read_blocks(path, chain([start], texts), layout):
-        if tags is None or not len(block.words):
-            yield block.corpus()
-        else:
-            ids, names = block.read_tags()
-            layout.check_tags(block, ids, names)
-            yield replace(block.corpus((ids, names)), tag_place=layout.name)
+    if is_blank(start):
+        texts = iter([start := "".join(texts)])
+        if is_blank(start):
+            return
+    layout = choose_layout(path, start.lstrip(" \t\n"), "auto" if tags is None else tags, usual)
+    continues = False
+    for lines in sentence_runs(path, texts, layout):
+        if continues or not lines.text.isspace():
+            yield Parsed(partial(_corpus, lines, layout, tags), len(lines.text), continues)
+            continues = True
+
+
+def _corpus(lines: Lines, layout: Layout, tags: Tags | None) -> Corpus:
+    block = layout.parse(lines)
+    if tags is None or not len(block.words):
+        return block.corpus()
+    ids, names = block.read_tags()
+    layout.check_tags(block, ids, names)
+    return replace(block.corpus((ids, names)), tag_place=layout.name)

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import seqprob as sp
-from seqprob.data import tagged
-from seqprob.runtime.files import read_lines
+from seqprob.data import sources, tagged
 
 
 def rows(*lines):
@@ -52,7 +51,9 @@ def test_conllu_gives_words_tags_and_documents(write):
 @pytest.mark.filterwarnings("ignore::seqprob.models.ngram.FallbackWarning")
 def test_language_models_read_a_treebanks_words(write):
     words = [[word for word, _ in sentence] for sentence in UPOS]
-    assert list(sp.Corpus.read(write("no_extension", TREEBANK))) == words
+    assert list(sp.Corpus.read(write("words.CONLLU", TREEBANK))) == words
+    with pytest.raises(ValueError, match="no_extension is a CoNLL-U treebank"):
+        sp.Corpus.read(write("no_extension", TREEBANK))
     path = write("a.conllu.gz", gzip.compress(TREEBANK.encode()))
     assert sp.perplexity(sp.NGramLM().fit(path), path).tokens == 10
     assert sp.Corpus.read(path, "characters")[2] == ["z", "u"]
@@ -83,7 +84,7 @@ def test_line_ends_and_block_edges_change_nothing(text, write, monkeypatch):
     expected = sp.Corpus.read(write("plain", text), tags="auto")
     messy = "\ufeff\n" + text.replace("\n\n", "\n\t\n\n").replace("\n", " \r\n").rstrip()
     assert list(sp.Corpus.read(write("messy", messy), tags="auto")) == list(expected)
-    monkeypatch.setattr(read_lines, "__defaults__", ("utf-8", 45))
+    monkeypatch.setattr(sources, "BLOCK_SIZE", 45)
     place = expected.tag_place
     pieces = sp.Corpus.read(write("thrice", (text + "\n") * 3), tags=place)
     assert list(pieces) == list(expected) * 3
@@ -118,7 +119,7 @@ def test_a_malformed_file_is_refused_with_its_line(name, text, tags, message, wr
 
 
 def test_line_numbers_run_on_through_blocks(write, monkeypatch):
-    monkeypatch.setattr(read_lines, "__defaults__", ("utf-8", 16))
+    monkeypatch.setattr(sources, "BLOCK_SIZE", 16)
     with pytest.raises(ValueError, match="line 61: expected 2"):
         sp.Corpus.read(write("a.txt", "a B\nc D\n\n" * 20 + "oops\n"), tags=2)
 
