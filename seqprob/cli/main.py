@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, NoReturn
 
+from seqprob.cli import launch
 from seqprob.cli.menu import Menu, choose
 from seqprob.runtime.terminal import printable
 
@@ -19,10 +20,17 @@ COMMANDS: Menu = {
     "fit": ("fit", "fit a model and save it"),
     "eval": ("evaluate", "measure a saved model on a test file"),
     "score": ("score", "give the log-probability of each line, or of each token"),
+    "generate": ("generate", "draw sentences from a model, or search for the likeliest"),
+    "predict": ("predict", "suggest the next word, complete one, or fill a gap"),
+    "rescore": ("rescore", "re-rank a recogniser's n-best lists"),
+    "correct": ("correct", "correct spelling in context"),
     "tag": ("tag", "tag a text with a saved tagger"),
     "inspect": ("inspect", "describe a saved model"),
     "convert": ("convert", "change an n-gram model's format, prune it or quantise it"),
     "interpolate": ("interpolate", "merge n-gram models into one"),
+    "mix": ("mix", "mix models of any kind, with weights learned on held-out text"),
+    "classes": ("classes", "cluster words, or write a class model's classes"),
+    "embeddings": ("embeddings", "explore or export a neural model's word vectors"),
 }
 
 USER_ERROR = 2
@@ -31,7 +39,7 @@ USER_ERROR = 2
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `seqprob` with these arguments, and return its exit status."""
     try:
-        with _messages_on_stderr():
+        with _messages_on_stderr(), launch.on_all_ranks():
             _run(list(sys.argv[1:] if argv is None else argv))
             sys.stdout.flush()
     except BrokenPipeError:  # the reader has all that it wants
@@ -67,7 +75,7 @@ def _run(argv: list[str]) -> None:
 
     parser = Parser(prog=prog, description=f"{description[0].upper()}{description[1:]}.")
     command.add_arguments(parser)
-    command.run(parser.parse_command_line(argv))
+    launch.run(prog, command.run, parser.parse_command_line(argv))
 
 
 def _cause(error: Exception) -> str:

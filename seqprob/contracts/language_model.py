@@ -10,6 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from seqprob.contracts.token_scores import TokenScores
 from seqprob.data import EOS, Corpus, Packed, Sentences, Vocabulary
@@ -17,7 +18,10 @@ from seqprob.ops.segments import ranges, split_list
 from seqprob.runtime.checks import check_integer
 
 State = tuple[Tensor, ...]
-"""What a model remembers of B hypotheses: tensors whose first dimension is B."""
+"""What a model remembers of B hypotheses: tensors whose first dimension is B.
+
+Their other dimensions may change with a step. `advance` then pads the shorter rows with zeros.
+"""
 
 _BATCH_EVENTS = 1 << 12
 _PIECE_EVENTS = 1 << 22
@@ -80,6 +84,11 @@ class LanguageModel(nn.Module, ABC):
         return False
 
     @property
+    def sparse(self) -> bool:
+        """Whether `sample_next`, `top_k` and `predict_at` avoid making all of `predict`."""
+        return False
+
+    @property
     def device(self) -> torch.device:
         tensor = next(chain(self.buffers(), self.parameters()), None)
         return torch.device("cpu") if tensor is None else tensor.device
@@ -97,6 +106,10 @@ class LanguageModel(nn.Module, ABC):
     @abstractmethod
     def predict(self, state: State) -> Tensor:
         """`[B, V]`: log P(next word | hypothesis)."""
+
+    def predict_at(self, state: State, rows: Tensor, ids: Tensor) -> Tensor:
+        """`[N]`: `predict(state)[rows, ids]`, for valid int64 `rows[N]` and `ids[N]`."""
+        return self.predict(state)[rows, ids]
 
     def next_sentence(self, state: State) -> State:
         """From the state after a sentence's last word, that at the start of the next sentence."""
@@ -118,10 +131,7 @@ class LanguageModel(nn.Module, ABC):
         moved = self.step(state, ids.where(known, self.vocabulary.unk_id))
         if mask is None:
             return moved
-        return tuple(
-            new.where(mask.view(-1, *[1] * (new.ndim - 1)), old)
-            for new, old in zip(moved, state, strict=True)
-        )
+        return tuple(_rows_where(mask, new, old) for new, old in zip(moved, state, strict=True))
 
     def reorder(self, state: State, indices: Tensor) -> State:
         """The hypotheses `indices[B']`, which may repeat or leave out rows."""
@@ -288,6 +298,24 @@ class LanguageModel(nn.Module, ABC):
         if sentences.event_count <= _PIECE_EVENTS:
             return self.event_log_probs(sentences, bos)
         return torch.cat([self.event_log_probs(p, bos) for p in sentences.pieces(_PIECE_EVENTS)])
+
+
+def _rows_where(mask: Tensor, new: Tensor, old: Tensor) -> Tensor:
+    """The rows of `new` that `mask[B]` marks, and the other rows of `old`."""
+    if new.shape != old.shape:
+        shape = list(map(max, new.shape, old.shape))
+        new, old = (
+            F.pad(
+                part,
+                [
+                    n
+                    for axis in range(-1, -part.ndim, -1)
+                    for n in (0, shape[axis] - part.shape[axis])
+                ],
+            )
+            for part in (new, old)
+        )
+    return new.where(mask.view(-1, *[1] * (new.ndim - 1)), old)
 
 
 def _integers(name: str, values: Tensor | Sequence[int], ndim: int, device: torch.device) -> Tensor:

@@ -1,10 +1,12 @@
 """What the language models share beyond the contract: fitting and saving."""
 
-from typing import Self
+from contextlib import nullcontext
+from typing import ClassVar, Self
 
 from seqprob.contracts import LanguageModel
 from seqprob.data import CorpusSource, Packed, encode_training_text
 from seqprob.models.saved import SavedModel
+from seqprob.runtime import ranks
 
 
 class BaseLM(SavedModel, LanguageModel):  # type: ignore[override]
@@ -19,6 +21,9 @@ class BaseLM(SavedModel, LanguageModel):  # type: ignore[override]
         tokenizer: How text is cut; by default, as the vocabulary or a given `Corpus` was.
     """
 
+    shares_work: ClassVar[bool] = False
+    """Whether `_fit` divides its work among the ranks. Otherwise each rank does all of it."""
+
     def fit(self, train: CorpusSource | Packed, valid: CorpusSource | Packed | None = None) -> Self:
         """Learn from `train`, on the model's device, forgetting any earlier fit.
 
@@ -29,7 +34,7 @@ class BaseLM(SavedModel, LanguageModel):  # type: ignore[override]
         """
         vocabulary, sentences = encode_training_text(train, self._fixed, self._tokenizer)
         held_out = None if valid is None else vocabulary.encode_corpus(valid).to(self.device)
-        with self._fitting(vocabulary):
+        with self._fitting(vocabulary), nullcontext() if self.shares_work else ranks.alone():
             self._fit(sentences.to(self.device), held_out)
         return self.eval()
 

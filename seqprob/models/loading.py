@@ -14,7 +14,13 @@ from seqprob.runtime.files import PathLike, read_bytes
 
 # Each family is imported only when a file asks for it.
 _FAMILIES = {"NGramLM": "ngram", "HMM": "hmm", "ClassLM": "classes", "NeuralLM": "neural"}
+_FAMILIES |= {"CacheLM": "cache", "MixtureLM": "mixture"}
 _FAMILIES |= dict.fromkeys(["UnigramTagger", "HMMTagger", "CRFTagger"], "taggers")
+_HUGGING_FACE = "hf:"
+
+
+class UnknownKindError(ValueError):
+    """A sound file names a class that this program has not defined."""
 
 
 def load(
@@ -30,7 +36,7 @@ def load(
     The result is a language model or a tagger, of whichever class was saved.
 
     Args:
-        path: The file. ARPA may be compressed.
+        path: The file. ARPA may be compressed. `hf:NAME` is a Hugging Face model or its folder.
         device: Where to put the model.
         vocabulary: For ARPA only: the ids that its words are to have.
         tokenizer: For ARPA only: how to cut text; by default on white space, without NFC.
@@ -39,6 +45,10 @@ def load(
     device = resolve_device(device)
     if path == "-":
         raise ValueError("a model must be a file, not standard input")
+    if str(path).startswith(_HUGGING_FACE):
+        from seqprob.models.hugging_face import HuggingFaceLM
+
+        return HuggingFaceLM(str(path).removeprefix(_HUGGING_FACE)).to(device)
     with closing(read_bytes(path, 64)) as blocks:
         start = next(blocks, b"")
     if not start:
@@ -59,18 +69,25 @@ def load(
     return _load_model_file(path).to(device)
 
 
-def _load_model_file(path: PathLike) -> SavedModel:
-    kind, tensors = model_file.read(path)
+def model_class(kind: str) -> type[SavedModel]:
+    """The class that a file names: a built-in one, or one that the program has already defined."""
     if kind in _FAMILIES:
         import_module(f"seqprob.models.{_FAMILIES[kind]}")
     if kind not in SavedModel.registry:
-        raise ValueError(
-            f"{path} holds a model of the kind {kind!r}; import the code that defines it first"
+        raise UnknownKindError(
+            f"a model of the kind {kind!r}; import the code that defines it first"
         )
+    return SavedModel.registry[kind]
+
+
+def _load_model_file(path: PathLike) -> SavedModel:
+    kind, tensors = model_file.read(path)
     try:
-        model = SavedModel.registry[kind]()
+        model = model_class(kind)()
         model.load_state_dict(tensors, assign=True)
         model.require_fitted()
+    except UnknownKindError as error:
+        raise ValueError(f"{path} holds {error}") from None
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
         raise ValueError(f"{path} is damaged: {' '.join(str(error).split())}") from error
     return model.eval()

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
-from seqprob.runtime.files import PathLike, atomic_path, inner_extension
+from seqprob.runtime.files import PathLike, atomic_output, inner_extension
+from seqprob.runtime.tensor_file import write_safetensors
 
 FORMAT_VERSION = 1
 
@@ -24,18 +24,9 @@ def check_name(path: PathLike) -> None:
 
 def write(path: PathLike, kind: str, tensors: Mapping[str, Tensor]) -> None:
     check_name(path)
-    owned: dict[str, Tensor] = {}
-    storages = set()
-    for name, tensor in tensors.items():  # safetensors refuses tensors that share memory
-        storage = tensor.untyped_storage().data_ptr()
-        owned[name] = (tensor.clone() if storage in storages else tensor).contiguous()
-        storages.add(storage)
     metadata = {"format": "seqprob", "format_version": str(FORMAT_VERSION), "kind": kind}
-    with atomic_path(path) as temporary:
-        try:
-            save_file(owned, temporary, metadata)
-        except SafetensorError as error:
-            raise OSError(str(error)) from error
+    with atomic_output(path) as file:
+        write_safetensors(file, tensors, metadata)
 
 
 def read(path: PathLike) -> tuple[str, dict[str, Tensor]]:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from seqprob.data import Tokenizer, TokenizerSource, Vocabulary, VocabularySource
 from seqprob.models import model_file
+from seqprob.runtime import ranks
 from seqprob.runtime.files import PathLike
 
 
@@ -135,7 +136,9 @@ class SavedModel(nn.Module):
     def save(self, path: PathLike) -> None:
         """Write a safetensors file. An earlier file at `path` is replaced only by a whole one."""
         self.require_fitted()
-        model_file.write(path, self.kind(), self.state_dict())
+        if ranks.is_first():
+            model_file.write(path, self.kind(), self.state_dict())
+        ranks.barrier()
 
     def get_extra_state(self) -> Tensor:
         """The settings and the vocabulary as JSON bytes, so that a `state_dict` is all tensors."""

@@ -13,7 +13,7 @@ def printable(text: str, keep: str = "") -> str:
     return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
-def to_json(data: object) -> str:
+def to_json(data: object, indent: int | None = 2) -> str:
     """Strict JSON, which has no infinity: that becomes null."""
 
     def finite(value: object) -> object:
@@ -23,4 +23,4 @@ def to_json(data: object) -> str:
             return list(map(finite, value))
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    return json.dumps(finite(data), indent=2)
+    return json.dumps(finite(data), indent=indent)

@@ -4,6 +4,7 @@ import copy
 import math
 import pickle
 import random
+from dataclasses import replace
 
 import pytest
 import torch
@@ -156,6 +157,19 @@ class LanguageModelContract:
         report, events = sp.perplexity(model, TEST), sum(len(s.split()) + 1 for s in TEST)
         assert report.tokens == events
         assert report.perplexity == pytest.approx(math.exp(-model.score(TEST).sum() / events), 1e-5)
+
+    @torch.no_grad()
+    def test_a_stream_follows_the_chain_rule_and_forgets_other_documents(self, model):
+        sentences = model.vocabulary.encode(TEST[:6] + PROBES)
+        sentences = replace(sentences, documents=(torch.arange(11) > 6).long()).to(model.device)
+        first, carried = model.stream_log_probs(sentences.select(torch.arange(3)))
+        rest, _ = model.stream_log_probs(sentences.select(torch.arange(3, 11)), carried)
+        stream = torch.cat([first, rest])
+        close(stream, sp.LanguageModel.stream_log_probs(model, sentences)[0])
+        alone, _ = model.stream_log_probs(sentences.select(torch.arange(7, 11)))
+        close(stream[-len(alone) :], alone)
+        state = model.next_sentence(model.state_after(PROBES))
+        close(model.predict(state).logsumexp(1), torch.zeros(len(PROBES)))
 
     def test_sentence_calls_use_no_dropout_and_keep_the_mode(self, model):
         training = copy.deepcopy(model).train()
