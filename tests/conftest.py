@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import numba  # noqa: F401 - once it is loaded, small inputs run the kernels too
 import pytest
 import torch
 

@@ -16,10 +16,9 @@ def add_arguments(parser: options.Parser) -> None:
 
 
 def run(args: Namespace) -> None:
-    options.check_output(args.output, args.valid)
+    valid = options.text_source(args, args.valid)
+    options.check_output(args.output, valid)
     models = [options.load_model(args, path) for path in args.models]
-    tokenizer = models[0].vocabulary.tokenizer
-    valid = args.valid and sp.Corpus.read(args.valid, tokenizer, encoding=args.encoding)
     merged = sp.NGramLM.interpolate(models, valid, args.weights)
     merged.save(args.output)
     found = merged.details
