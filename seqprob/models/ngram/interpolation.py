@@ -2,38 +2,36 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from seqprob.data import CorpusSource, Packed, Vocabulary
-from seqprob.models.mixture_weights import learn_weights, mix
+from seqprob.models.mixture_weights import learn_weights, mix, scaled_weights
 from seqprob.models.ngram.renormalising import renormalize
+from seqprob.models.word_maps import WordMap
 from seqprob.ops import trie as trie_ops
 from seqprob.ops.trie import BackoffTables, Column, Trie
-from seqprob.runtime.checks import check_number
 from seqprob.runtime.progress import progress
 from seqprob.runtime.threads import parallel_map
 
 
-class _Component:
-    """A model over the union's ids. It divides `<unk>`'s mass among that and the words it lacks."""
+class _Component(NamedTuple):
+    """A model over the union's ids."""
 
-    def __init__(self, tables: BackoffTables, own: Vocabulary, word_map: Tensor, size: int) -> None:
-        self.tables, self.own = tables, own
-        self.own_ids = word_map.new_full((size,), own.unk_id)
-        self.own_ids[word_map] = tables.trie.words[: len(own)]
-        self.shares = (self.own_ids == own.unk_id) * -math.log(size - len(own) + 1)
+    tables: BackoffTables
+    words: WordMap
 
     def score_ngrams(self, ngrams: Tensor) -> Tensor:
         ngrams = ngrams[:, -self.tables.trie.order :]
-        return trie_ops.score_ngrams(self.tables, self.own_ids[ngrams]) + self.shares[ngrams[:, -1]]
+        log_probs = trie_ops.score_ngrams(self.tables, self.words.own_ids(ngrams))
+        return self.words.divide(log_probs, ngrams[:, -1])
 
     def score_text(self, text: Packed, eos: int) -> Tensor:
-        ids, own = self.own_ids[text.ids], self.own
+        ids, own = self.words.own_ids(text.ids), self.words.own
         log_probs, _ = trie_ops.score(self.tables, ids, text.offsets, own.bos_id, own.eos_id)
-        return log_probs + self.shares[text.events(eos)]
+        return self.words.divide(log_probs, text.events(eos))
 
 
 def interpolate(
@@ -43,20 +41,18 @@ def interpolate(
 ) -> tuple[BackoffTables, Vocabulary, dict[str, Any]]:
     """See `NGramLM.interpolate`."""
     _check(models, valid, weights)
+    given = None if weights is None else scaled_weights(weights, len(models))
     device = models[0][0].trie.device
     vocabulary, maps = Vocabulary.union([own for _, own in models])
     maps, size = [word_map.to(device) for word_map in maps], len(vocabulary)
     components = [
-        _Component(tables.decoded(), own, word_map, size)
+        _Component(tables.decoded(), WordMap(own, word_map, size))
         for (tables, own), word_map in zip(models, maps, strict=True)
     ]
     if valid is not None:
         text = vocabulary.encode_corpus(valid).to(device)
         events = torch.stack([part.score_text(text, vocabulary.eos_id) for part in components])
-    if weights is None:
-        shares = learn_weights(events)
-    else:
-        shares = torch.tensor(weights, dtype=torch.float64, device=device) / sum(weights)
+    shares = learn_weights(events) if given is None else given.to(device)
 
     trie, rows = trie_ops.merge([part.tables.trie for part in components], maps, size)
     tables = BackoffTables(
@@ -86,11 +82,6 @@ def _check(
         raise ValueError("the models must be on one device")
     if weights is None and valid is None:
         raise ValueError("give weights, or valid text to learn them on")
-    if weights is not None:
-        if len(weights) != len(models):
-            raise ValueError(f"{len(models)} models need as many weights, not {len(weights)}")
-        for weight in weights:
-            check_number("a weight", weight, 0)
 
 
 def _listed_log_probs(trie: Trie, components: Sequence[_Component], weights: Tensor) -> Tensor:
