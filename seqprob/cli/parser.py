@@ -2,6 +2,8 @@
 
 import os
 import re
+import stat
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, overload
@@ -11,7 +13,7 @@ from jsonargparse import ArgumentParser, Namespace
 import seqprob as sp
 from seqprob.data.vocabulary import fixed_vocabulary
 from seqprob.runtime.devices import resolve_device
-from seqprob.runtime.files import check_writable, is_url, read_lines
+from seqprob.runtime.files import check_writable, is_url
 from seqprob.runtime.paths import expand
 
 TEXT_HELP = "Text, JSON Lines or Parquet: files, globs, folders or URLs; - is stdin."
@@ -38,8 +40,11 @@ class Parser(ArgumentParser):
         argv = [re.sub(r"(?<=^--)\w[\w-]*", lambda m: m[0].replace("-", "_"), arg) for arg in argv]
         args = self.parse_args(argv)
         if (path := args.get("experiment")) is not None:
+            from seqprob.cli.yaml_file import read_options
+
+            text = read_options(path)
             try:
-                from_file = self.parse_string("".join(read_lines(path)))
+                from_file = self.parse_string(text)
             except ValueError as error:
                 raise ValueError(f"{path}: {error}") from error
             args = self.parse_args(argv, namespace=from_file)
@@ -75,7 +80,21 @@ def text_source(args: Namespace, paths: None) -> None: ...
 
 def text_source(args: Namespace, paths: str | Sequence[str] | None) -> sp.TextFiles | None:
     """The text at `paths`, to be read as `add_encoding`'s options say."""
-    return None if paths is None else sp.TextFiles(paths, args.encoding, args.column)
+    if paths is None:
+        return None
+    source = sp.TextFiles(paths, args.encoding, args.column)
+    if path := _standard_output_among(source.files):  # it would be read as it grows, without end
+        raise ValueError(f"{path} is also the output; write that outside the input")
+    return source
+
+
+def _standard_output_among(files: list[str]) -> str | None:
+    try:
+        output = os.fstat(sys.stdout.fileno())
+    except (OSError, ValueError, AttributeError):  # it is no file of the system
+        return None
+    local = filter(os.path.isfile, files if stat.S_ISREG(output.st_mode) else [])
+    return next((path for path in local if os.path.samestat(os.stat(path), output)), None)
 
 
 def add_tokenizer(parser: Parser) -> None:

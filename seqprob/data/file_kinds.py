@@ -80,7 +80,7 @@ def check_plain_text(path: PathLike, start: str = "", *, for_corpus: bool = Fals
         raise ValueError(f"{display_name(path)} is {kind}; expected plain text{way_out}")
 
 
-def read_plain_text(path: PathLike, encoding: str = "utf-8") -> str:
+def read_plain_text(path: PathLike, encoding: str | None = None) -> str:
     """The whole of a list or table that people write by hand."""
     check_plain_text(path)
     start, blocks = peek(path, read_lines(path, encoding))

@@ -17,6 +17,7 @@ _TOKEN = regex.compile(
     | {_LETTER}++(?:(?:['’-]|(?<=\d)[.,:](?=\d)){_LETTER}++)*+     # don't  3.14
     | \.{{2,}} | -{{2,}}
     | \n
+    | \p{{Regional_Indicator}}{{1,2}}\p{{M}}*                      # \X is quadratic in flags
     | (?![\s\u200b\ufeff])\X
     """,
     regex.VERBOSE | regex.V1,

@@ -13,6 +13,7 @@ SPACE = "<space>"
 """The token for the gap between words, in character models."""
 
 _KINDS = ("whitespace", "prose", "characters")
+_MOST_MARKS = 1000
 _FIELD = re.compile(r"[^ \t\r\n]+")
 _GAP = re.compile(r"[ \t\r]+")
 _EDGE_GAP = re.compile(r"^ | $", re.MULTILINE)
@@ -72,7 +73,7 @@ class Tokenizer:
 
             return prose.cut_words(lines)
         if self.kind == "characters":
-            lines = unicodedata.normalize("NFC", lines) if self.nfc else lines
+            lines = _composed(lines) if self.nfc else lines
             # A tab stands for each gap while spaces go between the characters.
             gaps_marked = _EDGE_GAP.sub("", _GAP.sub(" ", lines)).replace(" ", "\t")
             return " ".join(gaps_marked).replace("\t", SPACE)
@@ -95,7 +96,18 @@ class Tokenizer:
 
     def _normalize(self, text: str) -> str:
         text = text.lower() if self.lowercase else text
-        return unicodedata.normalize("NFC", text) if self.nfc else text
+        return _composed(text) if self.nfc else text
+
+
+def _composed(text: str) -> str:
+    """NFC, which takes quadratic time on a run of accents. Any long run covers a sampled place."""
+    for start in range(0, 0 if text.isascii() else len(text) - _MOST_MARKS, _MOST_MARKS):
+        if all(map(unicodedata.combining, text[start : start + _MOST_MARKS])):
+            raise ValueError(
+                f"the text has over {_MOST_MARKS:,} accents on one character, too many to compose; "
+                "to keep them as they are, use --no-nfc (in Python, Tokenizer(nfc=False))"
+            )
+    return unicodedata.normalize("NFC", text)
 
 
 def is_blank(text: str) -> bool:

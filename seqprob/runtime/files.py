@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from seqprob.runtime.signatures import binary_kind
+from seqprob.runtime.signatures import UNKNOWN, binary_kind
 
 PathLike = str | os.PathLike[str]
 
@@ -110,12 +110,25 @@ def check_encoding(encoding: str) -> None:
 
 
 def read_lines(
-    path: PathLike, encoding: str = "utf-8", size: int = _BLOCK_BYTES, *, cut_lines: bool = False
+    path: PathLike,
+    encoding: str | None = None,
+    size: int = _BLOCK_BYTES,
+    *,
+    cut_lines: bool = False,
+    option: str = "--encoding",
 ) -> Generator[str, None, None]:
     """A file's text in blocks of whole lines, each ended by `\\n`. A binary file is an error.
 
-    With `cut_lines`, a line longer than two blocks comes in pieces, and only the last is ended.
+    Args:
+        path: The file.
+        encoding: None for a file that is always UTF-8.
+        size: Of a block, in bytes.
+        cut_lines: Give a line longer than two blocks in pieces, of which only the last is ended.
+        option: How the user sets `encoding`.
     """
+    advice = f"if it is text in another encoding, name that with {option} (in Python, encoding=)"
+    if encoding is None:
+        encoding, advice = "utf-8", "save it as UTF-8, since --encoding applies only to the corpus"
     check_encoding(encoding)
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
     name, line, held, previous = display_name(path), 1, 0, b""
@@ -126,7 +139,7 @@ def read_lines(
             if previous:
                 line += int(np.count_nonzero(np.frombuffer(previous, np.uint8) == ord("\n")))
             elif kind := binary_kind(block, encoding):
-                raise ValueError(f"{name} is {kind}")
+                raise ValueError(f"{name} is {kind}" + f"; {advice}" * (kind == UNKNOWN))
             text, previous = decoder.decode(block), block
             if end := text.rfind("\n") + 1:
                 yield _without_marks("".join([*unfinished, text[:end]]), is_cut)
@@ -146,10 +159,7 @@ def read_lines(
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += error.object.count(b"\n", 0, error.start)
-        raise ValueError(
-            f"{name}, line {line}: not {encoding} text; if it is text in another "
-            "encoding, name that with --encoding (in Python, encoding=)"
-        ) from None
+        raise ValueError(f"{name}, line {line}: not {encoding} text; {advice}") from None
 
 
 def _without_marks(text: str, starts_inside_line: bool) -> str:

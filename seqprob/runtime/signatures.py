@@ -3,6 +3,8 @@
 import codecs
 import re
 
+UNKNOWN = "binary, or UTF-16 text"
+
 _UNNAMED = "compressed, but its name does not end with "
 _SIGNATURES = {
     rb"[\s\S]{5}\0\0\0\{": "a saved model, not text",
@@ -30,5 +32,5 @@ def binary_kind(head: bytes, encoding: str) -> str | None:
     if found := _ANY.match(head):
         return _KINDS[(found.lastindex or 0) - 1]
     if head.find(b"\0", 0, 1 << 14) >= 0:
-        return "binary, or UTF-16 text that needs --encoding (in Python, encoding=)"
+        return UNKNOWN
     return None

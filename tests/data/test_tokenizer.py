@@ -68,3 +68,14 @@ def test_subwords_keep_their_ids_and_travel_in_the_file(subword_tokenizer, tmp_p
 def test_an_unknown_tokenizer_lists_the_choices():
     with pytest.raises(ValueError, match="whitespace, prose, characters"):
         sp.NGramLM(tokenizer="words")
+
+
+def test_a_flag_is_one_token_of_prose():
+    assert sp.Tokenizer("prose").split("🇩🇪🇫🇷a") == ["🇩🇪", "🇫🇷", "a"]
+
+
+@pytest.mark.parametrize("kind", ["whitespace", "characters"])
+def test_thousands_of_accents_on_one_letter_are_refused_at_once(kind):
+    assert len(sp.Vocabulary.fit(["a" + "\u0316\u0301" * 400], kind)) > 3
+    with pytest.raises(ValueError, match="accents on one character"):
+        sp.Vocabulary.fit(["a" + "\u0316\u0301" * 500_000], kind)

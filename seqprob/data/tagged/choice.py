@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from seqprob.data.file_kinds import check_plain_text, is_conllu
+from seqprob.data.file_kinds import SAMPLE, check_plain_text, is_conllu
 from seqprob.data.tagged.columns import NAMED_COLUMNS, Columns
 from seqprob.data.tagged.conllu import COLUMNS, Conllu
 from seqprob.data.tagged.inline import SEPARATORS, Inline
@@ -15,7 +15,7 @@ Tags = str | int
 """Where a file's tags are: `upos`, `xpos` or `upos+feats` in CoNLL-U; `word/TAG` or `word_TAG`; a
 column's number, or `pos`, `chunk` or `ner`; or `auto`, which goes by the look of the file."""
 
-_SAMPLE = 1 << 14
+_QUOTED_ROW = re.compile(r'"[^\t]+"(\t"[^\t]*")+')
 
 
 def named_layout(tags: Tags) -> Layout:
@@ -41,6 +41,8 @@ def choose_layout(path: PathLike, start: str, tags: Tags, usual: Tags | None = N
     name, rows = display_name(path), _rows(start)
     if not (conllu := is_conllu(path, start)):
         check_plain_text(path, start)
+    if rows and all(map(_QUOTED_ROW.fullmatch, rows)):
+        raise ValueError(f"{name} has quotes around every field; export it without them")
     if tags != "auto":
         layout = named_layout(tags)
     else:
@@ -62,7 +64,7 @@ def choose_layout(path: PathLike, start: str, tags: Tags, usual: Tags | None = N
 
 def _rows(start: str) -> list[str]:
     """The first lines that surely hold words."""
-    lines = (line.rstrip(" \t") for line in start[:_SAMPLE].split("\n")[:-1] or [start[:_SAMPLE]])
+    lines = (line.rstrip(" \t") for line in start[:SAMPLE].split("\n")[:-1] or [start[:SAMPLE]])
     filled = [line for line in lines if line and not line.startswith("-DOCSTART-")]
     return [line for line in filled if line[0] != "#"] or filled
 
@@ -78,7 +80,7 @@ def looks_like_columns(start: str, least: int) -> bool:
     """Whether a text begins with `least` or more lines of one width, grouped by blank lines."""
     rows = _rows(start)
     even = _shape(rows)[2]
-    grouped = re.search(r"\S[ \t]*\n[ \t]*\n", start[:_SAMPLE]) is not None
+    grouped = re.search(r"\S[ \t]*\n[ \t]*\n", start[:SAMPLE]) is not None
     return grouped and even >= max(least, 0.75 * len(rows))
 
 

@@ -12,7 +12,7 @@ from seqprob.data.packed import Packed
 from seqprob.data.spans import SpanIndex, Spans
 from seqprob.ops.segments import split_list
 
-TAB, NEWLINE = 9, 10
+TAB, NEWLINE, SPACE = 9, 10, 32
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,19 @@ class Lines:
         ends = np.flatnonzero(text - np.uint8(TAB) <= NEWLINE - TAB)
         bounds = np.empty((len(ends), 2), np.int32)
         bounds[:1, 0], bounds[1:, 0], bounds[:, 1] = 0, ends[:-1] + 1, ends
+        if b" " in self.text:
+            _trim(text, bounds)
         return Spans(text, bounds), np.append(0, np.flatnonzero(text[ends] == NEWLINE) + 1)
+
+
+def _trim(text: np.ndarray, bounds: np.ndarray) -> None:
+    """Move the edges of fields past the spaces around them. A field of spaces stays as it is."""
+    padded = np.flatnonzero((text[bounds[:, 0]] == SPACE) | (text[bounds[:, 1] - 1] == SPACE))
+    if len(padded):
+        solid = np.flatnonzero(text != SPACE)
+        first, after = np.searchsorted(solid, bounds[padded]).T
+        filled = first < after
+        bounds[padded[filled]] = np.stack([solid[first], solid[after - 1] + 1], 1)[filled]
 
 
 def is_filled(fields: Spans) -> np.ndarray:

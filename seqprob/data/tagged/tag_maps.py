@@ -3,8 +3,9 @@
 import os
 from collections.abc import Mapping
 
+from seqprob.data.file_kinds import read_plain_text
 from seqprob.data.tokenizer import split_fields
-from seqprob.runtime.files import PathLike, display_name, read_lines
+from seqprob.runtime.files import PathLike, display_name
 
 TagMapSource = PathLike | Mapping[str, str]
 """`universal`, a mapping, or a file with a tag and its replacement on each line."""
@@ -42,7 +43,7 @@ def resolve_tag_map(source: TagMapSource) -> dict[str, str]:
 def read_table(path: PathLike, expected: str, most: int | None = None) -> dict[str, list[str]]:
     """From each line's first field to its others, at most `most`. Lines with one key add up."""
     table: dict[str, list[str]] = {}
-    for number, line in enumerate("".join(read_lines(path)).split("\n"), 1):
+    for number, line in enumerate(read_plain_text(path).split("\n"), 1):
         if fields := split_fields(line):
             values = table[fields[0]] = list(dict.fromkeys(table.get(fields[0], []) + fields[1:]))
             if len(fields) == 1 or len(values) > (most or len(values)):

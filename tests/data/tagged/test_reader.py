@@ -168,3 +168,14 @@ def test_tags_are_mapped(write):
     ]:
         with pytest.raises(ValueError, match=message):
             sp.Corpus.read(path, tags="auto", tag_map=bad)
+
+
+def test_spaces_around_a_field_are_no_part_of_it(write):
+    corpus = sp.Corpus.read(write("a.tsv", " New York \t PROPN\nis  \tAUX\n \tSPACE\n"), tags=2)
+    assert list(corpus) == [[("New York", "PROPN"), ("is", "AUX"), (" ", "SPACE")]]
+
+
+def test_a_table_with_every_field_in_quotes_is_refused(write):
+    with pytest.raises(ValueError, match="quotes around every field"):
+        sp.Corpus.read(write("a.tsv", '"a"\t"X"\n"b"\t"Y"\n'), tags="auto")
+    assert sp.Corpus.read(write("b.tsv", '"\t"\n'), tags="auto")[0] == [('"', '"')]

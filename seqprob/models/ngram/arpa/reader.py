@@ -24,7 +24,8 @@ def read_arpa(
 ) -> tuple[BackoffTables, Vocabulary]:
     """See `seqprob.load`."""
     name = display_name(path)
-    with closing(read_lines(path, encoding, _BLOCK_BYTES)) as blocks:
+    option = "--model-encoding, as --encoding is for the corpus"
+    with closing(read_lines(path, encoding, _BLOCK_BYTES, option=option)) as blocks:
         header = parse_header(blocks, name)
         parser = SectionParser(header, blocks, name)
     words = _with_standard_markers(parser.words)
