@@ -1,7 +1,11 @@
-# Character models of rising order. Add --train FILE to use your own text.
-tokenizer: characters
+# Character models of rising order, beside a model of words. Add --train FILE to use your own text.
+lowercase: false
 models:
-  3-gram: {class_path: seqprob.NGramLM, init_args: {order: 3}}
-  5-gram: {class_path: seqprob.NGramLM, init_args: {order: 5}}
-  8-gram: {class_path: seqprob.NGramLM, init_args: {order: 8}}
-  12-gram: {class_path: seqprob.NGramLM, init_args: {order: 12}}
+  "{order}-grams of characters":
+    class_path: seqprob.NGramLM
+    init_args: {tokenizer: characters}
+    sweep:
+      order: [3, 5, 8, 12]
+  5-grams of words:
+    class_path: seqprob.NGramLM
+    init_args: {order: 5}

@@ -1,89 +1,189 @@
-"""What a comparison found, as a table and as data."""
+"""What a comparison found, as tables, figures, a page and data."""
 
-import io
-import re
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from seqprob.evaluation import PerplexityReport
-from seqprob.models.base import BaseLM
-from seqprob.runtime.files import atomic_output
-from seqprob.runtime.terminal import printable, to_json
+from seqprob.data import Corpus
+from seqprob.evaluation.bootstrap import Units
+from seqprob.experiments import columns, outputs
+from seqprob.experiments.analysis import Analysis
+from seqprob.experiments.entries import Entry
+from seqprob.experiments.metrics import ACCURACY, BITS_PER_BYTE, PERPLEXITY, Metric
+from seqprob.experiments.provenance import provenance
+from seqprob.experiments.rows import Row
+from seqprob.experiments.splits import Splits
+from seqprob.experiments.tables import Table, html_text, markdown_text, to_csv
+from seqprob.runtime.files import PathLike
+from seqprob.runtime.terminal import printable
 
-_HEADINGS = ("Perplexity", "Without OOV", "Size", "Fit", "Tokens/s")
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-
-@dataclass(frozen=True)
-class Row:
-    """One fitted model, and how it did on the test text."""
-
-    name: str
-    model: BaseLM
-    report: PerplexityReport
-    fit_seconds: float
-    tokens_per_second: float
-    """Of scoring text that is already encoded."""
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "kind": self.model.kind(),
-            "settings": self.model.settings(),
-            **asdict(self.report),
-            "size_bytes": self.model.size_bytes,
-            "fit_seconds": self.fit_seconds,
-            "tokens_per_second": self.tokens_per_second,
-        }
-
-    def cells(self) -> tuple[str, ...]:
-        return (
-            f"{self.report.perplexity:,.2f}",
-            f"{self.report.perplexity_without_oov:,.2f}",
-            f"{self.model.size_bytes / 1e6:,.2f} MB",
-            f"{self.fit_seconds:,.1f} s",
-            f"{self.tokens_per_second:,.0f}",
-        )
+_NOT_IN_CSV = ("settings", "confusions", "interval", "seed_values", "samples", "learning_curve")
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Comparison:
-    """The rows, in the order that the models were given. Printed, it is a table, best first."""
+    """Printed or shown in a notebook, it is a table, best first. `result[name]` is a row.
 
-    vocabulary_size: int
-    train_tokens: int
-    valid_tokens: int
-    rows: list[Row] = field(default_factory=list)
+    Attributes:
+        rows: In the order that the models were given.
+        metric: What they are ranked by.
+        units: What the bootstrap resampled.
+        entries: Those of the rows, and of the components that are not listed.
+    """
+
+    rows: list[Row]
+    metric: Metric
+    units: Units
+    splits: Splits
+    entries: list[Entry]
+
+    def __getitem__(self, name: str) -> Row:
+        return {row.name: row for row in self.rows}[name]
+
+    @property
+    def ranked(self) -> list[Row]:
+        """The rows that have a rank, best first."""
+        return sorted((row for row in self.rows if row.rank), key=lambda row: row.rank or 0)
+
+    @property
+    def best(self) -> Row:
+        if not self.ranked:
+            raise ValueError(f"no model could be ranked. {' '.join(self.notes)}")
+        return self.ranked[0]
+
+    @property
+    def vocabulary_size(self) -> int | None:
+        """That of the ranked rows, if they have one vocabulary."""
+        sizes = {row.vocabulary_size for row in self.ranked}
+        return sizes.pop() if len(sizes) == 1 else None
+
+    @property
+    def train_tokens(self) -> int | None:
+        return self._tokens(self.splits.train, "train")
+
+    @property
+    def valid_tokens(self) -> int | None:
+        return self._tokens(self.splits.valid, "valid")
+
+    @property
+    def test_tokens(self) -> int | None:
+        return self._tokens(self.splits.test, "test")
+
+    def _tokens(self, text: Corpus | None, split: str) -> int | None:
+        """As the rows count them or, where they do not agree, in words."""
+        if text is None:
+            return None
+        if self.metric is PERPLEXITY and (measurement := self.best.measurement):
+            text = self.splits.text(split, measurement.tokens.tokenizer or self.splits.tokenizer)
+        return text.token_count + len(text) * (self.metric is not ACCURACY)
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        """Its `breakdowns` and `disagreements` say where the differences come from."""
+        return Analysis(self.ranked, self.metric, self.splits)
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        """The versions of the software, and the checksums of the data."""
+        return provenance(self.splits, self.entries)
+
+    @property
+    def table_rows(self) -> list[Row]:
+        return [*self.ranked, *(row for row in self.rows if not row.rank)]
+
+    @property
+    def tables(self) -> list[Table]:
+        """The ranking, and then a grid for each sweep of two settings."""
+        main = columns.main_table(self.table_rows, self.metric)
+        return [main, *columns.grid_tables(self.rows, self.metric)]
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the table has to know."""
+        sizes = {"train": self.train_tokens, "valid": self.valid_tokens, "test": self.test_tokens}
+        text = "Tokens: " + ", ".join(f"{size:,} {name}" for name, size in sizes.items() if size)
+        if self.metric is PERPLEXITY:
+            test = self.best.report
+            text = f"Vocabulary {self.best.vocabulary_size:,}. {text}"
+            text += f" ({test.oov:,} OOV, {test.oov_rate:.1%})"
+        notes = [f"{text}."]
+        if self.metric is not ACCURACY and {row.entry.protocol for row in self.rows} == {"stream"}:
+            notes.append("Stream protocol: state carries through each document.")
+        if self.metric is BITS_PER_BYTE:
+            notes.append("The vocabularies differ, so only bits per byte compare.")
+            if self.splits.spelling is None:
+                notes.append("Unknown words cost 8 bits a letter; give training text to do better.")
+        if any(row.interval for row in self.rows):
+            notes.append(
+                f"Intervals and paired tests resample {self.units.size} {self.units.kind}."
+            )
+        elif any(row.value != math.inf for row in self.ranked):
+            notes.append("The test text is too short for intervals.")
+        for row in self.rows:
+            if not row.rank:
+                status = "failed" if row.error else "is unranked"
+                notes.append(f"{row.name} {status}: {row.error or row.unranked}.")
+        return notes
+
+    def __repr__(self) -> str:
+        notes = "\n".join(map(printable, self.notes))
+        return "\n\n".join([*(table.to_text() for table in self.tables), notes])
+
+    def _repr_html_(self) -> str:
+        tables = "".join(table.to_html() for table in self.tables)
+        notes = "<br>".join(map(html_text, self.notes))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{tables}<p>{notes}</p></div>'
+
+    def to_markdown(self) -> str:
+        # On one line, so that no name can begin a list or a heading.
+        notes = markdown_text(" ".join(self.notes))
+        return "\n\n".join([*(table.to_markdown() for table in self.tables), notes])
+
+    def to_latex(self) -> str:
+        """The tables, for the booktabs package."""
+        return "\n\n".join(table.to_latex() for table in self.tables)
+
+    def to_html(self) -> str:
+        """The report: one page that needs no network and runs no script."""
+        from seqprob.experiments.report import render
+
+        return render(self, self.figures())
+
+    def figures(self) -> dict[str, "Figure"]:
+        """New matplotlib figures: `size`, `speed`, `frequency`, `ngram` and `learning_curve`."""
+        from seqprob.experiments.plots import draw
+
+        return draw(self.analysis)
 
     def to_dict(self) -> dict[str, Any]:
         return {
+            "metric": self.metric.key,
+            "best": next((row.name for row in self.ranked), None),
             "vocabulary_size": self.vocabulary_size,
             "train_tokens": self.train_tokens,
             "valid_tokens": self.valid_tokens,
-            "models": [row.to_dict() for row in self.rows],
+            "test_tokens": self.test_tokens,
+            "resampled": {self.units.kind: self.units.size},
+            "models": [row.to_dict(self.metric) for row in self.rows],
         }
 
-    def save_last(self, folder: Path) -> None:
-        """Write the newest model and the results so far, so that an interruption loses neither."""
-        slug = re.sub(r"\W+", "-", self.rows[-1].name).strip("-").lower()[:50]
-        self.rows[-1].model.save(folder / f"{len(self.rows)}-{slug}.safetensors")
-        with atomic_output(folder / "results.json") as file:
-            file.write(f"{to_json(self.to_dict())}\n".encode())
+    def to_csv(self) -> str:
+        """A line for each row, with a column for each swept setting."""
+        records = []
+        for row in self.table_rows:
+            record = {k: v for k, v in row.to_dict(self.metric).items() if k not in _NOT_IN_CSV}
+            record["interval_low"], record["interval_high"] = row.interval or (None, None)
+            for name, value in row.entry.swept.items():
+                plain = value if isinstance(value, int | float) else str(value)
+                record[f"swept_{name}" if name in record else name] = plain
+            records.append(record)
+        names = list(dict.fromkeys(name for record in records for name in record))
+        return to_csv([names, *(list(map(record.get, names)) for record in records)])
 
-    def __repr__(self) -> str:
-        from rich.box import MARKDOWN
-        from rich.console import Console
-        from rich.table import Column, Table
-
-        table = Table("Model", *(Column(name, justify="right") for name in _HEADINGS), box=MARKDOWN)
-        for row in sorted(self.rows, key=lambda row: row.report.perplexity):
-            table.add_row(printable(row.name), *row.cells())
-        text = io.StringIO()
-        options: Any = {"markup": False, "emoji": False, "color_system": None, "width": 1000}
-        Console(file=text, force_jupyter=False, **options).print(table)
-        test = self.rows[0].report
-        return (
-            f"{text.getvalue().strip()}\n\nVocabulary {self.vocabulary_size:,}. Tokens: "
-            f"{self.train_tokens:,} train, {self.valid_tokens:,} valid, {test.tokens:,} test "
-            f"({test.oov:,} OOV, {test.oov_rate:.1%})."
-        )
+    def save(self, folder: PathLike) -> None:
+        """Write all that `output=` does, but for the fitted models."""
+        outputs.write(self, outputs.prepare(folder, self.splits.options))

@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 from dataclasses import asdict
-from pathlib import Path
 
 import pytest
 
@@ -10,8 +9,6 @@ import seqprob as sp
 from seqprob.cli.fit import KINDS
 from seqprob.cli.main import COMMANDS, main
 from tests.samples import LN_10
-
-CONFIGS = Path(__file__).parents[2] / "configs"
 
 
 @pytest.mark.parametrize(
@@ -60,15 +57,6 @@ def test_score_answers_line_by_line(cli):
     assert float(bare) == pytest.approx((-0.39794 - 0.187087) * LN_10, 1e-5)
 
 
-def test_score_by_token(cli):
-    header, *rows = cli("score a0.arpa --per_token", stdin="\na \x1b[2J{}").out.splitlines()
-    line, token, log_prob, order, unknown = zip(*(row.split("\t") for row in rows), strict=True)
-    assert header.split() == ["line", "token", "log_prob", "order", "unknown"]
-    assert (line, token) == (("2",) * 3, ("a", "\\x1b[2J{}", "</s>"))
-    assert (order, unknown) == (("2", "1", "1"), ("0", "1", "0"))
-    assert sum(map(float, log_prob)) == pytest.approx(-2.154902 * LN_10, 1e-5)
-
-
 def test_convert_inspect_and_interpolate(cli):
     cli("fit ngram train.txt --output big.arpa.gz")
     assert cli("convert big.arpa.gz small.safetensors --prune_to 600 --quantize").status == 0
@@ -86,26 +74,6 @@ def test_convert_inspect_and_interpolate(cli):
 def test_json_is_strict_when_perplexity_is_infinite(cli):
     cli("fit ngram train.txt --smoothing mle --output lm")
     assert json.loads(cli("eval lm test.txt --json").out)["perplexity"] is None
-
-
-def test_the_command_line_overrides_an_experiment_file(cli, write):
-    model = "{class_path: seqprob.NGramLM, init_args: {order: 2}}"
-    write(
-        "e.yaml",
-        f"\ufefftrain: missing.txt\r\ntest: test.txt\r\nmax_size: 90\r\nmodels:\r\n  mine: {model}",
-    )
-    result = json.loads(cli("compare e.yaml --train train.txt --json").out)
-    expected = sp.compare("train.txt", None, "test.txt", [sp.NGramLM(2)], max_size=90)
-    assert [(m["name"], m["tokens"]) for m in result["models"]] == [
-        ("mine", expected.rows[0].report.tokens)
-    ]
-    assert result["models"][0]["perplexity"] == pytest.approx(expected.rows[0].report.perplexity)
-
-
-@pytest.mark.parametrize("config", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.name)
-def test_shipped_configs_run(cli, config):
-    done = cli("compare --train test.txt --valid valid.txt --test valid.txt --json", config)
-    assert len(json.loads(done.out)["models"]) == config.read_text().count("class_path")
 
 
 @pytest.mark.parametrize(

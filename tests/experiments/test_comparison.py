@@ -1,12 +1,43 @@
 import json
+import math
+from dataclasses import dataclass
 
 import pytest
 
 import seqprob as sp
+from seqprob.evaluation.documents import perplexity_by_document
 from seqprob.experiments.python_docs import python_docs
-from tests.samples import zipf_sentences
+from seqprob.models.spelling import fit_spelling
+from tests.experiments.texts import TEST, TRAIN, VALID, ngram, tagged
+from tests.samples import A0
 
-TRAIN, VALID, TEST = (zipf_sentences(count, seed) for seed, count in enumerate((400, 40, 40)))
+SHARED = sp.Vocabulary.fit(TRAIN, min_count=2)
+SMALL_HMM = {"class_path": "HMM", "init_args": {"states": 3, "iterations": 3}}
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+def compare(models, **options):
+    return sp.compare(TRAIN, VALID, TEST, models, **{"samples": 0} | options)
+
+
+def alone(model, protocol="sentence"):
+    model = model.fix_vocabulary(SHARED).fit(TRAIN, VALID)
+    return sp.perplexity(model, TEST, protocol=protocol).perplexity
+
+
+@pytest.fixture
+def fitted(monkeypatch):
+    """The order of each n-gram model that gets fitted, from here on."""
+    orders, fit = [], sp.NGramLM.fit
+
+    def spy(self, *args, **kwargs):
+        if self._fixed is None or "w0" in self._fixed:  # not the model of spelling
+            orders.append(self.order)
+        return fit(self, *args, **kwargs)
+
+    monkeypatch.setattr(sp.NGramLM, "fit", spy)
+    return orders
 
 
 def test_all_four_families_share_one_vocabulary_and_one_evaluator(tmp_path, device):
@@ -16,16 +47,18 @@ def test_all_four_families_share_one_vocabulary_and_one_evaluator(tmp_path, devi
         "class": sp.ClassLM(classes=8, order=2),
         "neural": sp.NeuralLM(width=8, epochs=1),
     }
-    result = sp.compare(TRAIN, VALID, TEST, models, seed=7, output=tmp_path, device=device)
+    result = compare(models, seed=7, output=tmp_path, device=device, samples=2)
     written = json.loads((tmp_path / "results.json").read_text())["models"]
-    files = sorted(tmp_path.glob("*.safetensors"))
-    for row, entry, path in zip(result.rows, written, files, strict=True):
-        assert row.model.vocabulary == sp.Vocabulary.fit(TRAIN, min_count=2)
-        assert entry["perplexity"] == pytest.approx(
-            sp.perplexity(sp.load(path), TEST).perplexity, 1e-4
-        )
+    for row, entry in zip(result.rows, written, strict=True):
+        assert row.model.vocabulary == SHARED
+        saved = sp.load(tmp_path / entry["file"])
+        assert entry["perplexity"] == pytest.approx(sp.perplexity(saved, TEST).perplexity, 1e-4)
         assert entry["settings"].get("seed", 7) == 7
         assert f"{row.report.perplexity:.2f}" in str(result)
+        assert row.interval[0] < row.value < row.interval[1]
+        assert (row.p_value is None) == (row is result.best)
+        assert len(row.samples) == 2
+    assert [row.value for row in result.ranked] == sorted(row.value for row in result.rows)
     assert models["hmm"].seed == 0
 
 
@@ -36,28 +69,215 @@ def test_a_text_with_its_own_unk_keeps_all_its_words():
 
 def test_held_out_text_is_neither_trained_on_nor_in_the_vocabulary():
     text = [f"the u{i} u{i} end" for i in range(400)]
-    with pytest.warns(UserWarning, match="unknown"):
-        result = sp.compare(text, models=[sp.NGramLM()])
+    with pytest.warns(UserWarning, match="unknown") as caught:
+        result = sp.compare(text, models=[sp.NGramLM(), sp.NGramLM(2)])
+    assert sum("unknown" in str(warning.message) for warning in caught) == 1
     report = result.rows[0].report
     assert (report.sentences, report.oov) == (20, 40)
     assert result.train_tokens + result.valid_tokens + report.tokens == 400 * 5
 
 
-def test_a_model_cannot_look_better_by_knowing_fewer_words():
-    with pytest.raises(ValueError, match="another vocabulary"):
-        sp.compare(TRAIN, VALID, TEST, [sp.NGramLM(), sp.NGramLM(vocabulary=[])])
+def test_a_sweep_counts_once_and_equals_separate_fits(monkeypatch):
+    counted, count = [], sp.NGramCounts.__init__
+
+    def spy(self, corpus, order, vocabulary, *args, **kwargs):
+        counted.extend([order] * (vocabulary == SHARED))
+        count(self, corpus, order, vocabulary, *args, **kwargs)
+
+    monkeypatch.setattr(sp.NGramCounts, "__init__", spy)
+    sweep = {"smoothing": ["katz", "witten_bell", "jelinek_mercer"], "order": [1, 3]}
+    result = compare({"{smoothing}": ngram(sweep=sweep)})
+    assert counted == [3]
+    grid = result.tables[1]
+    assert grid.headings == ["smoothing", "order 1", "order 3"]
+    for smoothing, *cells in grid.lines:
+        for order, cell in zip(sweep["order"], cells, strict=True):
+            expected = alone(sp.NGramLM(order, smoothing))
+            assert result[f"{smoothing} (order={order})"].value == pytest.approx(expected)
+            assert cell == f"{expected:.2f}"
 
 
-def test_mistakes_are_found_before_any_fit():
-    with pytest.raises(ValueError, match="no perplexity"):
-        sp.compare(TRAIN, VALID, TEST, [sp.NGramLM(2, "stupid_backoff")])
+def test_an_interrupted_run_repeats_no_finished_fit(tmp_path, fitted, monkeypatch):
+    def interrupt(*args, **kwargs):
+        raise KeyboardInterrupt
+
+    models = {"two": ngram(2), "hmm": SMALL_HMM, "three": ngram(3)}
+    with monkeypatch.context() as patch:
+        patch.setattr(sp.HMM, "fit", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            compare(models, output=tmp_path)
+    result = compare(models, output=tmp_path)
+    assert fitted == [2, 3]
+    assert [row.reused for row in result.rows] == [True, False, False]
+    assert result["two"].value == pytest.approx(alone(sp.NGramLM(2)))
+
+    result["three"].path.write_bytes(b"damaged")
+    again = compare({"renamed": ngram(2), "three": ngram(3)}, output=tmp_path)
+    assert [row.reused for row in again.rows] == [True, False]
+
+
+@dataclass(frozen=True)
+class Mine(sp.smoothers.Absolute):
+    note: int = 0
+
+
+def test_any_change_of_data_or_settings_is_fitted_afresh(tmp_path, write):
+    def reused(model, train=TRAIN, valid=VALID, test=TEST, **options):
+        result = sp.compare(train, valid, test, [model], output=tmp_path, samples=0, **options)
+        return result.rows[0].reused
+
+    changes = [
+        {},
+        {"train": TRAIN[:-1]},
+        {"valid": VALID[1:]},
+        {"max_size": 90},
+        {"lowercase": True},
+    ]
+    assert not any(reused(sp.NGramLM(2), **change) for change in changes)
+    assert reused(sp.NGramLM(2), test=VALID)
+    assert [reused(sp.NGramLM(2, Mine(note=note))) for note in (0, 1, 0)] == [False, False, True]
+    for number, expected in ((1, False), (1, True), (2, False)):
+        path = write("classes.tsv", f"w0\t1\nw1\t{number}\nw2\t3\n")
+        assert reused(sp.ClassLM(str(path), order=2)) == expected
+
+
+class Broken(sp.NGramLM):
+    def fit(self, train, valid=None):
+        raise RuntimeError("no memory")
+
+
+def test_a_failed_model_keeps_the_other_rows():
+    models = {
+        "broken": Broken(),
+        "refused": ngram(0),
+        "absent": "absent.arpa",
+        "mixed": {"mix": ["broken", "fine"]},
+        "stupid": sp.NGramLM(2, "stupid_backoff"),
+        "mle": sp.NGramLM(3, "mle"),
+        "fine": ngram(),
+    }
+    with pytest.warns(UserWarning, match="failed"):
+        result = compare(models)
+    assert [row.name for row in result.ranked] == ["fine", "mle"]
+    assert (result["mle"].value, result["mle"].interval) == (math.inf, None)
+    for text in ("no memory", "order must", "No such file", "component broken", "no perplexity"):
+        assert text in str(result)
+    with pytest.raises(ValueError, match="no memory"):
+        compare([Broken()])
+
+
+def test_mixtures_use_other_rows_fitted_once_under_each_rows_protocol(fitted):
+    models = {
+        "both": {"mix": ["n", "cache"]},
+        "apart": {"mix": ["n (order=2)", "cache"], "protocol": "sentence"},
+        "n": ngram(sweep={"order": [1, 2]}),
+        "cache": {"class_path": "seqprob.CacheLM", "listed": False},
+    }
+    result = compare(models, protocol="stream")
+    assert (fitted.count(1), fitted.count(2), len(result.rows)) == (1, 1, 4)
+    parts = [sp.NGramLM(1), sp.NGramLM(2), sp.CacheLM()]
+    parts = [part.fix_vocabulary(SHARED).fit(TRAIN, VALID) for part in parts]
+    for name, own, protocol in (("both", parts, "stream"), ("apart", parts[1:], "sentence")):
+        expected = sp.perplexity(sp.MixtureLM(own).fit(valid=VALID), TEST, protocol=protocol)
+        assert result[name].value == pytest.approx(expected.perplexity)
+        assert result[name].report.protocol == protocol
+
+
+def test_seeds_are_averaged():
+    result = compare({"hmm": SMALL_HMM, "n": ngram()}, seed=4, seeds=3)
+    each = [alone(sp.HMM(states=3, iterations=3, seed=seed)) for seed in (4, 5, 6)]
+    assert len(set(each)) == 3
+    assert result["hmm"].seed_values == pytest.approx(each)
+    assert result["hmm"].value == pytest.approx(math.prod(each) ** (1 / 3))
+    assert result["n"].seed_values == []
+
+
+def test_saved_models_with_the_same_words_rank_by_perplexity(tmp_path):
+    model = sp.NGramLM(3, vocabulary=SHARED).fit(TRAIN)
+    model.save(tmp_path / "lm.arpa")
+    result = compare({"arpa": tmp_path / "lm.arpa", "given": model, "new": ngram(3)})
+    assert result.metric.key == "perplexity"
+    expected = sp.perplexity(model, TEST).perplexity
+    assert [row.value for row in result.rows] == pytest.approx([expected] * 3, 1e-5)
+    with pytest.raises(ValueError, match="give the test text"):
+        sp.compare(TRAIN, models=[model])
+
+
+def test_other_vocabularies_rank_by_bits_per_byte():
+    models = {
+        "few": sp.NGramLM(vocabulary=[]),
+        "words": sp.NGramLM(),
+        "letters": sp.NGramLM(5, tokenizer="characters"),
+        "lower": sp.NGramLM(tokenizer=sp.Tokenizer(lowercase=True)),
+    }
+    with pytest.warns(UserWarning, match="unknown"):
+        result = compare(models)
+    assert result["few"].report.perplexity < result["words"].report.perplexity
+    assert (result.metric.key, result["few"].rank) == ("bits_per_byte", 3)
+    size = len("\n".join(TEST)) + 1
+    letters = -float(result["letters"].model.score(TEST).sum()) / math.log(2) / size
+    assert result["letters"].value == pytest.approx(letters)
+    words = sp.perplexity(result["words"].model, TEST, spelling=fit_spelling(TRAIN))
+    assert result["words"].value == pytest.approx(words.bits_per_byte)
+    assert result["words"].interval[0] < words.bits_per_byte < result["words"].interval[1]
+    assert (result["lower"].rank, result["lower"].unranked) == (
+        None,
+        "the model lower-cases the text",
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*unknown")
+def test_what_has_no_bits_per_byte_is_unranked(write):
+    a0, few = write("a0.arpa", A0), sp.NGramLM(1, vocabulary=[]).fit(["a b"])
+    result = sp.compare(test=["a <unk> b"], models={"a0": a0, "few": few})
+    assert (result.ranked, result.to_dict()["best"]) == ([], None)
+    assert "holds <unk>" in result["few"].unranked
+    assert "No model could be ranked" in result.to_html()
+
+    result = sp.compare(TRAIN, VALID, [*TEST, "<unk>"], {"few": few, "n": ngram()})
+    assert (result.metric.key, result.ranked) == ("perplexity", [result["n"]])
+
+    prose = sp.NGramLM(tokenizer="prose").fit(["a, b."])
+    result = sp.compare(test=["a, b."], models={"a0": a0, "prose": prose})
+    assert "adds spaces" in result["prose"].unranked
+    assert sp.compare(test=["a, b. A b."], models=[prose]).best.report.sentences == 2
+
+
+def test_documents_are_scored_and_resampled(write):
+    files = [write(f"{i}.txt", "\n".join(TEST[i::10])) for i in range(10)]
+    result = sp.compare(TRAIN, VALID, files, [sp.NGramLM()])
+    assert result.to_dict()["resampled"] == {"documents": 10}
+    assert result.best.documents == list(perplexity_by_document(result.best.model, files))
+
+
+def test_learning_curves_keep_the_vocabulary():
+    row = compare([sp.NGramLM(2)], learning_curve=[0.25]).best
+    part = sp.Corpus.from_sentences(TRAIN).split(0.25)[1]
+    expected = sp.perplexity(sp.NGramLM(2, vocabulary=SHARED).fit(part), TEST).perplexity
+    sizes, reports = zip(*row.curve, strict=True)
+    assert sizes == (part.token_count + 100, len(" ".join(TRAIN).split()) + 400)
+    assert [report.perplexity for report in reports] == pytest.approx([expected, row.value])
+
+
+def test_taggers_are_compared_the_same_way(tmp_path):
+    texts = [tagged(text) for text in (TRAIN, VALID, TEST)]
+    models = {"unigram": sp.UnigramTagger(), "hmm": sp.HMMTagger(2)}
+    result = sp.compare(*texts, models, output=tmp_path, learning_curve=[0.5])
+    for name, model in models.items():
+        row, expected = result[name], sp.accuracy(model.fit(*texts[:2]), texts[2]).accuracy
+        assert row.interval[0] < row.value == expected <= row.interval[1]
+    assert (result.best.name, result.metric.key) == ("hmm", "accuracy")
+    assert result["unigram"].p_value < 0.01
+    assert sp.compare(test=texts[2], models=[result.best.path]).best.value == result.best.value
+    assert "right tags" in result.to_html()
+    with pytest.raises(ValueError, match="compare them apart"):
+        sp.compare(*texts, [sp.UnigramTagger(), sp.NGramLM()])
+
+
+def test_too_little_text():
     with pytest.raises(ValueError, match="only 2 sentences"):
         sp.compare(TRAIN[:2])
-
-
-def test_names_stay_text():
-    table = str(sp.compare(TRAIN, VALID, TEST, {"[red]:smile:\x1b[2J": sp.NGramLM()}))
-    assert "[red]:smile:\\x1b[2J" in table
+    assert "too short for intervals" in str(sp.compare(TRAIN, VALID, TEST[:3], [sp.NGramLM()]))
 
 
 def test_the_built_in_corpus_repeats_no_sentence():
