@@ -6,19 +6,21 @@ from seqprob.runtime.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from seqprob.training.batches import LengthBatches as LengthBatches
+    from seqprob.training.divergence import DivergenceError as DivergenceError
     from seqprob.training.loop import fit as fit
     from seqprob.training.recipe import Recipe as Recipe
+    from seqprob.training.run import Run as Run
     from seqprob.training.seeding import seeded as seeded
-    from seqprob.training.watchers import DivergenceError as DivergenceError
 
-# Importing Lightning takes seconds, and only `fit` and `DivergenceError` do it.
+# Importing Lightning takes seconds, and only `fit` does it.
 __getattr__, __all__ = lazy_exports(
     __name__,
     {
         "batches": ["LengthBatches"],
+        "divergence": ["DivergenceError"],
         "loop": ["fit"],
         "recipe": ["Recipe"],
+        "run": ["Run"],
         "seeding": ["seeded"],
-        "watchers": ["DivergenceError"],
     },
 )

@@ -1,5 +1,6 @@
-"""Sentences in batches that need little padding."""
+"""What the loop reads, and sentences in batches that need little padding."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -16,7 +17,21 @@ class Batches(Protocol):
     def __iter__(self) -> Iterator[Any]: ...
 
 
-class LengthBatches:
+class DivisibleBatches(ABC):
+    """Batches whose rows the ranks divide, so that they take the steps that one process would."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def part(self, rank: int, ranks: int) -> Iterator[Any]:
+        """One rank's rows of each batch, or None where it has none."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.part(0, 1)
+
+
+class LengthBatches(DivisibleBatches):
     """Batches of sentences of like length, with their tags if they have any.
 
     Args:
@@ -32,9 +47,10 @@ class LengthBatches:
     def __len__(self) -> int:
         return self._count
 
-    def __iter__(self) -> Iterator[Packed]:
+    def part(self, rank: int, ranks: int) -> Iterator[Packed | None]:
         order = torch.randperm if self._shuffle else torch.arange
         ties = order(len(self._sentences)).to(self._sentences.ids.device)
         batches = self._sentences.length_batches(self._events, ties)
         for index in order(len(batches)).tolist():
-            yield self._sentences.select(batches[index])
+            own = batches[index][rank::ranks]
+            yield self._sentences.select(own) if len(own) else None

@@ -1,32 +1,62 @@
 """The two layers that know the vocabulary, which every architecture shares."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from seqprob.models.neural.fused_softmax import log_normalizers
+from seqprob.models.neural.sampled_softmax import inclusion_chances, sampled_losses
+
 _CPU_LOGITS, _DEVICE_LOGITS = 1 << 21, 1 << 26
+
+TrainingLoss = Callable[[Tensor, Tensor], Tensor]
+"""`features[N, D]` and `targets[N]` to the loss `[N]` of each target."""
 
 
 class WordLayers(nn.Module):
-    """The embeddings and the softmax layer, which have one matrix (Press and Wolf 2017).
+    """The embeddings and the softmax layer. If `tied`, they have one matrix (Press and Wolf 2017).
 
     Attributes:
-        weight: `[V, D]`.
-        bias: `[V]`. That of `<s>` is never used.
+        weight: `[V, D]`: the softmax layer's.
+        bias: `[V]`. That of `bos_id`, which is never predicted, is not used.
+        inputs: `[V, D]`: the embeddings, or None if they are `weight`.
     """
 
-    def __init__(self, size: int, width: int, bos_id: int) -> None:
+    def __init__(self, size: int, width: int, bos_id: int | None, tied: bool = True) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(size, width).uniform_(-0.1, 0.1))
         self.bias = nn.Parameter(torch.zeros(size))
+        self.inputs = None if tied else nn.Parameter(torch.empty(size, width).uniform_(-0.1, 0.1))
         self.bos_id = bos_id
 
     def embed(self, ids: Tensor) -> Tensor:
         """`[..., D]` for int64 `ids[...]`."""
-        return F.embedding(ids, self.weight)
+        return F.embedding(ids, self.weight if self.inputs is None else self.inputs)
+
+    def prepare(self, counts: Tensor, candidates: int) -> TrainingLoss:
+        """Start near the unigram model of `counts[V]`, and give the loss to train by.
+
+        It scores about `candidates` words, and is exact if that is all of them.
+        """
+        with torch.no_grad():
+            self.bias.copy_((counts / counts.sum()).log().nan_to_num(neginf=0))
+        chances = inclusion_chances(counts, candidates)
+
+        def sampled(features: Tensor, targets: Tensor) -> Tensor:
+            return sampled_losses(features, self.weight, self.bias, targets, chances)
+
+        def exact(features: Tensor, targets: Tensor) -> Tensor:
+            bias = self._bias_without_bos()
+            own = (features * F.embedding(targets, self.weight)).sum(1)
+            return (
+                log_normalizers(features, self.weight, bias) - own - bias.index_select(0, targets)
+            )
+
+        return sampled if candidates < len(counts) else exact
 
     def distribution(self, features: Tensor) -> Tensor:
         """`[N, V]`: every word's log-probability given `features[N, D]`, in float32 or better."""
@@ -50,7 +80,8 @@ class WordLayers(nn.Module):
 
     def _bias_without_bos(self) -> Tensor:
         bias = self.bias.clone()
-        bias[self.bos_id] = -math.inf
+        if self.bos_id is not None:
+            bias[self.bos_id] = -math.inf
         return bias
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,18 +12,21 @@ from seqprob.contracts.language_model import inference
 from seqprob.data import Corpus, Packed, TokenizerSource, VocabularySource
 from seqprob.models.tables import Tables
 from seqprob.models.taggers.base import BaseTagger
-from seqprob.models.taggers.crf_layer import CRF, has_well_formed_spans
+from seqprob.models.taggers.crf_layer import CRF
 from seqprob.models.taggers.encoder import Encoder
+from seqprob.models.taggers.spans import has_well_formed_spans
 from seqprob.models.taggers.spelling import WordTypes, common_features, feature_rows
+from seqprob.models.trained import TrainedModel
 from seqprob.ops.lattice import Candidates
 from seqprob.ops.segments import pad, ranges
 from seqprob.runtime.checks import check_integer, check_number
+from seqprob.runtime.files import PathLike
 
 _TAGGING_TOKENS = 1 << 13
 _MOST_FEATURES = 1 << 17
 
 
-class CRFTagger(BaseTagger):
+class CRFTagger(TrainedModel, BaseTagger):
     """A bidirectional LSTM over words and their spelling, with a CRF layer on top.
 
     If the training tags are well-formed spans, such as BIO, so is all its output.
@@ -33,6 +37,11 @@ class CRFTagger(BaseTagger):
         dropout: The share of units dropped in training.
         learning_rate: AdamW's rate at its peak.
         seed: For the initial weights, the batches and dropout.
+        checkpoints: A folder for the best model so far, and for a checkpoint from which the same
+            fit resumes.
+        logs: A folder for the losses and the learning rate.
+        log_format: "csv" or "tensorboard".
+        trainer: Arguments of Lightning's Trainer, such as max_steps or precision.
         vocabulary: Fixed words and ids; by default, those of the training text.
         tokenizer: How strings are cut and words normalised; by default, on white space, with NFC.
     """
@@ -46,6 +55,10 @@ class CRFTagger(BaseTagger):
         dropout: float = 0.35,
         learning_rate: float = 0.006,
         seed: int = 0,
+        checkpoints: PathLike | None = None,
+        logs: PathLike | None = None,
+        log_format: str = "csv",
+        trainer: dict[str, Any] | None = None,
         vocabulary: VocabularySource = None,
         tokenizer: TokenizerSource = None,
     ) -> None:
@@ -55,6 +68,7 @@ class CRFTagger(BaseTagger):
         check_number("dropout", dropout, 0, 1, closed=True)
         self.epochs, self.width, self.dropout = epochs, width, dropout
         self.learning_rate, self.seed = learning_rate, seed
+        self._set_run(checkpoints, logs, log_format, trainer)
         self.spelling = Tables()
 
     def _build(self) -> None:
@@ -97,13 +111,16 @@ class CRFTagger(BaseTagger):
             per_token = -self.crf(emissions, tags) / batch.lengths.clamp(min=1)
             return per_token[:, None].expand_as(mask)[mask]
 
-        self.details["held_out_errors"] = training.fit(
-            nn.ModuleList([self.encoder, self.crf]),
-            loss,
+        batches = (
             training.LengthBatches(typed, min(max(train.event_count // 100, 32), 1000), True),
             None if held_out is None else training.LengthBatches(held_out, _TAGGING_TOKENS),
-            training.Recipe(self.epochs, self.learning_rate, 0.05, seed=self.seed),
         )
+        recipe = training.Recipe(self.epochs, self.learning_rate, 0.05, seed=self.seed)
+        module = nn.ModuleList([self.encoder, self.crf])
+        self._train(module, loss, batches, recipe, [train, held_out])
+
+    def _record(self, held_out_losses: list[float]) -> None:
+        self.details["held_out_errors"] = list(held_out_losses)
 
     def _check(self) -> None:
         super()._check()

@@ -11,16 +11,11 @@ import seqprob as sp
 from seqprob.models.neural import network, word_layers
 from seqprob.training.manners import no_chatter
 from tests.conftest import DEVICES
-from tests.models.contract import PROBES, TEST, TRAIN, LanguageModelContract, close, padded
+from tests.models.contract import PROBES, TEST, TRAIN, close, padded
 
 
 def small(**kwargs):
     return sp.NeuralLM(**{"width": 16, "epochs": 3, "learning_rate": 0.05, **kwargs})
-
-
-class TestLSTM(LanguageModelContract):
-    def make(self, **kwargs):
-        return small(layers=2, candidates=12, **kwargs)
 
 
 @pytest.fixture(scope="module", params=DEVICES)

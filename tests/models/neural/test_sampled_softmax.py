@@ -24,7 +24,7 @@ def test_with_every_word_a_candidate_it_is_the_cross_entropy(device):
     chances = (torch.arange(6, device=device) < 5).double()
     logits = F.linear(features, words.weight, words.bias)[:, :5]
     expected = F.cross_entropy(logits, targets, reduction="none")
-    losses = sampled_losses(words, features, targets, chances)
+    losses = sampled_losses(features, words.weight, words.bias, targets, chances)
     assert_close(losses, expected)
     inputs, scales = [features, *words.parameters()], targets + 1.0
     assert_close(*(torch.autograd.grad(x, inputs, scales) for x in (losses, expected)))
@@ -38,7 +38,9 @@ def test_the_true_distribution_is_the_optimum_of_the_expected_loss(monkeypatch):
     for draw in product([True, False], repeat=4):
         drawn = torch.tensor([True, *draw, False])
         monkeypatch.setattr(torch, "rand_like", lambda _, drawn=drawn: 1 - drawn.double())
-        losses = sampled_losses(words, features.expand(5, -1), torch.arange(5), chances)
+        losses = sampled_losses(
+            features.expand(5, -1), words.weight, words.bias, torch.arange(5), chances
+        )
         expected_loss += chances.where(drawn, 1 - chances).prod() * (truth @ losses)
     assert expected_loss > 0.1
     for gradient in torch.autograd.grad(expected_loss, [features, *words.parameters()]):
