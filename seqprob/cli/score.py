@@ -1,57 +1,59 @@
 """`seqprob score`."""
 
 import sys
-from collections.abc import Iterator
-from itertools import repeat
+from collections.abc import Callable
+from functools import partial
 
 from jsonargparse import Namespace
 
-import seqprob as sp
 from seqprob.cli import parser as options
-from seqprob.data.encoding import encode_lines
-from seqprob.data.sources import text_blocks
-from seqprob.runtime.terminal import printable
+from seqprob.cli.lines import add_input, require_some
+from seqprob.decoding.surprisal_tables import ScoredLines, map_scored
+from seqprob.runtime import ranks
 
 
 def add_arguments(parser: options.Parser) -> None:
     options.add_model(parser)
-    parser.add_argument("file", nargs="?", default="-", help="One sentence a line; - is stdin.")
-    parser.add_flag("--per_token", "Print a table with a row for each token.")
+    add_input(parser)
+    parser.add_flag("--tsv", "Print a table: surprisal, perplexity, counts and the text.")
+    parser.add_flag("--json", "Print the same as JSON Lines.")
+    parser.add_flag("--per_token", "A table with a row for each token, or with --json, lists.")
+    parser.add_flag("--color", "Print the words, from green (expected) to magenta (surprising).")
+    parser.add_argument(
+        "--protocol",
+        choices=["sentence", "stream"],
+        default="sentence",
+        help="Whether the model's state is carried through each document.",
+    )
     parser.add_flag("--no_bos", "A line need not start a sentence.")
     parser.add_flag("--no_eos", "Leave out the probability that the sentence ends there.")
 
 
 def run(args: Namespace) -> None:
+    render, source = _format(args), options.text_source(args, args.files or "-")
     model = options.load_model(args, args.model)
     options.require_language_model(model, args.model)
-    done = 0
-    for block in text_blocks(args.file, args.encoding):
-        corpus = encode_lines(block, model.vocabulary.tokenizer)
-        if args.per_token:
-            lines = _token_rows(model, corpus, not args.no_bos, not args.no_eos, done)
-        else:
-            lines = _sentence_rows(model, corpus, not args.no_bos, not args.no_eos)
-        sys.stdout.write("".join(lines))
+    blocks = map_scored(render, model, source, args.protocol, not args.no_bos, not args.no_eos)
+    for text in require_some(blocks, source) if ranks.is_first() else blocks:
+        sys.stdout.write(text)
         sys.stdout.flush()
-        done += len(corpus)
-    if not done and args.file != "-":
-        raise ValueError(f"{args.file} is empty")
 
 
-def _sentence_rows(model: sp.BaseLM, corpus: sp.Corpus, bos: bool, eos: bool) -> Iterator[str]:
+def _format(args: Namespace) -> Callable[[ScoredLines], str]:
+    if args.tsv + args.json + args.color > 1:
+        raise ValueError("choose one of --tsv, --json and --color")
+    if not (args.tsv or args.json or args.color or args.per_token):
+        return _log_probs
+    from seqprob.decoding import surprisal_formats as formats
+
+    if args.color:
+        return formats.coloured
+    return partial(formats.json_lines if args.json else formats.tsv, per_token=args.per_token)
+
+
+def _log_probs(lines: ScoredLines) -> str:
     """A blank line stays blank, so that the output aligns with the input."""
-    scores, lengths = model.score(corpus, bos, eos).tolist(), corpus.packed.lengths.tolist()
-    return (f"{score:.6f}\n" if n else "\n" for score, n in zip(scores, lengths, strict=True))
-
-
-def _token_rows(
-    model: sp.BaseLM, corpus: sp.Corpus, bos: bool, eos: bool, done: int
-) -> Iterator[str]:
-    if not done:
-        yield "line\ttoken\tlog_prob\torder\tunknown\n"
-    for number, scores in enumerate(model.score_tokens(corpus, bos, eos), done + 1):
-        if len(scores.tokens) > eos:
-            orders = repeat("") if scores.orders is None else scores.orders.tolist()
-            columns = scores.log_probs.tolist(), orders, scores.unknown.tolist()
-            tokens = map(printable, scores.tokens)
-            yield from map(f"{number}\t{{}}\t{{:.6f}}\t{{}}\t{{:d}}\n".format, tokens, *columns)
+    scores = iter(lines.sentences.sum_events(lines.log_probs).tolist())
+    return "".join(
+        [f"{next(scores):.6f}\n" if filled else "\n" for filled in lines.filled.tolist()]
+    )

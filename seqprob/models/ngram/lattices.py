@@ -1,9 +1,12 @@
-"""The best sentence, and the sum over all, where each position has a few candidate words."""
+"""The best sentence, and the sum over all, where each position has a few candidate words.
+
+Up to order 3 every trigram is scored and `ops.lattice` searches them exactly. Higher orders use
+the beam search that serves all models.
+"""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,16 +14,12 @@ from torch.nn import functional as F
 
 from seqprob.contracts import LanguageModel
 from seqprob.data import Packed
-from seqprob.data.encoding import encode_sentences
+from seqprob.decoding.lattices import Choices, WordLattices, search, word_choices
 from seqprob.ops import lattice
 from seqprob.ops.lattice import Candidates, Lattice, Transitions
-from seqprob.ops.lattice.structures import check_scores
-from seqprob.ops.segments import offsets_of, owners, ranges
+from seqprob.ops.segments import offsets_of, owners, ranges, split_list
 from seqprob.runtime.checks import check_integer
 from seqprob.runtime.threads import even_ranges, weighted_ranges
-
-WordLattices = Sequence[Sequence[str | Iterable[str] | Mapping[str, float]]]
-"""For each position of each sentence: a word, some words, or words with log scores to add."""
 
 _ARCS_AT_ONCE = 1 << 21
 _MOST_ARCS = 1 << 28
@@ -33,79 +32,38 @@ class BestWords(NamedTuple):
     """Its log-probability, the end included, and the scores of its candidates."""
 
 
-class _Choices(NamedTuple):
-    lists: Candidates
-    """One for each position. A state is the candidate's place in `words`."""
-    offsets: Tensor
-    """`[B + 1]`, in positions."""
-    words: list[str]
-    ids: Tensor
-
-
 def best_words(
     model: LanguageModel, order: int, lattices: WordLattices, beam: int
 ) -> list[BestWords]:
     """See `NGramLM.viterbi`."""
-    choices = _encode(model, lattices, beam)
+    check_integer("beam", beam, 1)
+    choices, words = word_choices(model, lattices)
     if order > 3:
-        found = [_search(model, order, choices, span, beam, False) for span in _spans(choices)]
+        best = search(model, choices, beam)
+        paths, scores = best.paths.tolist(), best.scores.tolist()
     else:
-        found = []
+        paths, scores = [], []
         for own, transitions, entries in _exact_lattices(model, choices):
-            states, scores = lattice.viterbi(own, transitions, check=False)
-            paths = (part.tolist() for part in entries[states].split(own.offsets.diff().tolist()))
-            found += zip(paths, scores.tolist(), strict=True)
-    spell = choices.words.__getitem__
-    return [BestWords(list(map(spell, path * (score > -math.inf))), score) for path, score in found]
+            states, totals = lattice.viterbi(own, transitions, check=False)
+            paths += entries[states].tolist()
+            scores += totals.tolist()
+    sentences = split_list(list(map(words.__getitem__, paths)), choices.offsets)
+    return [
+        BestWords(s * (score > -math.inf), score)
+        for s, score in zip(sentences, scores, strict=True)
+    ]
 
 
 def log_totals(model: LanguageModel, order: int, lattices: WordLattices, beam: int) -> Tensor:
     """See `NGramLM.log_partition`."""
-    choices, totals = _encode(model, lattices, beam), []
-    if order > 3:
-        totals = [_search(model, order, choices, span, beam, True)[1] for span in _spans(choices)]
-    else:
-        for own, transitions, _ in _exact_lattices(model, choices):
-            gains = lattice.forward(own, transitions, check=False)
-            totals += Packed(own.rows, own.offsets).sum_events(gains).tolist()
-    return torch.tensor(totals, dtype=torch.float64, device=model.device)
-
-
-def _encode(model: LanguageModel, lattices: Any, beam: int) -> _Choices:
     check_integer("beam", beam, 1)
-    try:
-        if str in set(map(type, [lattices, *lattices])):
-            raise TypeError("a string is no list")
-        positions = list(map(_scored, chain.from_iterable(lattices)))
-        scores = torch.tensor(
-            list(chain.from_iterable(map(dict.values, positions))), dtype=torch.float32
-        )
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"expected a list of sentences, each a list of candidates: {error}"
-        ) from None
-    words = list(chain.from_iterable(positions))
-    if not all(positions) or set(map(type, words)) - {str}:
-        raise ValueError("every position needs at least one candidate, and each is a string")
-    check_scores("the candidates' scores", scores)
-    vocabulary, device = model.vocabulary, model.device
-    ids = vocabulary.encode(encode_sentences([words], vocabulary.tokenizer, keep_markers=True)).ids
-    first, offsets = (
-        offsets_of(torch.tensor(list(map(len, parts)), dtype=torch.int64, device=device))
-        for parts in (positions, lattices)
-    )
-    states = torch.arange(len(words), dtype=torch.int32, device=device)
-    return _Choices(Candidates(first, states, scores.to(device)), offsets, words, ids.to(device))
-
-
-def _scored(position: Any) -> dict[str, float]:
-    if isinstance(position, Mapping):
-        return dict(position)
-    return dict.fromkeys([position] if isinstance(position, str) else position, 0.0)
-
-
-def _spans(choices: _Choices) -> Iterator[tuple[int, int]]:
-    return pairwise(choices.offsets.tolist())
+    choices, totals = word_choices(model, lattices)[0], []
+    if order > 3:
+        return search(model, choices, beam, summing=True).scores
+    for own, transitions, _ in _exact_lattices(model, choices):
+        gains = lattice.forward(own, transitions, check=False)
+        totals += Packed(own.rows, own.offsets).sum_events(gains).tolist()
+    return torch.tensor(totals, dtype=torch.float64, device=model.device)
 
 
 def _last_log_probs(model: LanguageModel, ngrams: Tensor) -> Tensor:
@@ -116,14 +74,16 @@ def _last_log_probs(model: LanguageModel, ngrams: Tensor) -> Tensor:
 
 
 def _exact_lattices(
-    model: LanguageModel, choices: _Choices
+    model: LanguageModel, choices: Choices
 ) -> Iterator[tuple[Lattice, Transitions, Tensor]]:
-    """Runs of sentences with all their trigrams scored, and each state's place in `words`.
+    """Runs of sentences with all their trigrams scored, and each state's candidate.
 
     Every candidate is a state of its own, so only neighbours need transitions. A sentence's two
     openings are one state, whose pair with itself comes after its pairs with the first words.
     """
-    vocabulary, (lists, offsets, _, ids) = model.vocabulary, choices
+    vocabulary, offsets, ids = model.vocabulary, choices.offsets, choices.tokens.ids
+    entries = torch.arange(len(ids), dtype=torch.int32, device=ids.device)
+    lists = Candidates(choices.first, entries, choices.scores)
     padded = F.pad(lists.first.diff().double(), (2, 0), value=1)
     costs = offsets_of(padded[2:] * padded[1:-1] * padded[:-2])[offsets]
     if len(costs) > 1 and costs.diff().max() > _MOST_ARCS:
@@ -169,45 +129,3 @@ def _exact_lattices(
             candidates, rows.int(), offsets_of(lengths), openings.int(), int(closings[0])
         )
         yield sentences, transitions, torch.zeros_like(words).index_copy_(0, states, own.states)
-
-
-def _search(
-    model: LanguageModel,
-    order: int,
-    choices: _Choices,
-    span: tuple[int, int],
-    beam: int,
-    summing: bool,
-) -> tuple[list[int], float]:
-    """One sentence's best candidates and score, or its total, over the `beam` best histories.
-
-    Hypotheses with the same last `order - 1` words are merged, so a beam that holds all is exact.
-    """
-    lists, ids, vocabulary = choices.lists, choices.ids, model.vocabulary
-    histories = F.pad(ids.new_tensor([[vocabulary.bos_id]]), (order - 2, 0), value=-1)
-    scores, steps = lists.scores.new_zeros(1, dtype=torch.float64), []
-    for begin, end in pairwise(lists.first[span[0] : span[1] + 1].tolist()):
-        words = ids[begin:end].repeat(len(scores))[:, None]
-        ngrams = torch.cat([histories.repeat_interleave(end - begin, 0), words], 1)
-        extended = (scores[:, None] + lists.scores[begin:end]).flatten()
-        extended, ranking = (extended + _last_log_probs(model, ngrams)).sort(
-            descending=True, stable=True
-        )
-        histories, merged = ngrams[ranking, 1:].unique(dim=0, return_inverse=True)
-        everyone = torch.arange(len(merged), device=ids.device)
-        leaders = merged.new_empty(len(histories)).scatter_reduce_(
-            0, merged, everyone, "amin", include_self=False
-        )
-        scores = extended[leaders]
-        if summing:
-            shares = (extended - scores.nan_to_num(neginf=0)[merged]).exp()
-            scores = scores + torch.zeros_like(scores).index_add_(0, merged, shares).log()
-        scores, kept = scores.topk(min(beam, len(scores)))
-        histories = histories[kept]
-        steps.append((ranking[leaders[kept]].tolist(), begin, end - begin))
-    scores = scores + _last_log_probs(model, F.pad(histories, (0, 1), value=vocabulary.eos_id))
-    path, hypothesis = [], int(scores.argmax())
-    for sources, begin, size in reversed(steps):
-        hypothesis, choice = divmod(sources[hypothesis], size)
-        path.append(begin + choice)
-    return path[::-1], float(scores.logsumexp(0) if summing else scores.max())

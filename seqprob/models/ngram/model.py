@@ -1,14 +1,21 @@
 """The n-gram language model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from seqprob.contracts import State
-from seqprob.data import CorpusSource, Packed, TokenizerSource, Vocabulary, VocabularySource
+from seqprob.data import (
+    CorpusSource,
+    Packed,
+    Sentences,
+    TokenizerSource,
+    Vocabulary,
+    VocabularySource,
+)
 from seqprob.models.base import BaseLM
 from seqprob.models.ngram import compression, interpolation, lattices
 from seqprob.models.ngram.counts import NGramCounts
@@ -18,10 +25,12 @@ from seqprob.models.ngram.smoothers.registry import External, describe, resolve
 from seqprob.models.tables import Tables
 from seqprob.ops import trie as trie_ops
 from seqprob.ops.segments import ranges
-from seqprob.ops.trie import BackoffTables, Column, Trie
+from seqprob.ops.trie import BackoffTables, Blocks, Column, Trie
 from seqprob.ops.trie.tables import MAX_ORDER
 from seqprob.runtime.checks import check_integer
 from seqprob.runtime.files import PathLike, inner_extension
+
+_DENSE_AT_ONCE = 1 << 26
 
 
 class NGramLM(BaseLM):
@@ -53,6 +62,7 @@ class NGramLM(BaseLM):
         self.cutoffs = list(cutoffs) if isinstance(cutoffs, Sequence) else cutoffs
         self._min_counts()
         self.tables = Tables()
+        self._summarised: Blocks | None = None
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"smoothing": describe(self.smoothing)}
@@ -112,7 +122,7 @@ class NGramLM(BaseLM):
         }
         self._adopt(vocabulary)
         self.tables.set(**{name: tensor for name, tensor in tensors.items() if tensor is not None})
-        self.details = details
+        self.details, self._summarised = details, None
         return self.eval()
 
     def _check(self) -> None:
@@ -150,11 +160,55 @@ class NGramLM(BaseLM):
         return (trie_ops.start(self.backoff_tables.trie, batch_size, opening),)
 
     def step(self, state: State, ids: Tensor) -> State:
-        return (trie_ops.advance(self.backoff_tables.trie, state[0], ids),)
+        return (trie_ops.advance(self._blocks.tables.trie, state[0], ids),)
+
+    def state_after(self, prompts: Sentences, bos: bool = True) -> State:
+        trie, packed = self._blocks.tables.trie, self.vocabulary.encode(prompts).to(self.device)
+        opening = self.vocabulary.bos_id if bos else None
+        return (trie_ops.histories_after(trie, packed.ids, packed.offsets, opening),)
 
     def predict(self, state: State) -> Tensor:
-        size, factor = len(self.vocabulary), self.smoothing.penalty or 1
-        return trie_ops.next_log_probs(self.backoff_tables, state[0], size, factor)
+        return trie_ops.next_log_probs(self._blocks.tables, state[0], self._factor)
+
+    @property
+    def sparse(self) -> bool:
+        return True
+
+    def predict_at(self, state: State, rows: Tensor, ids: Tensor) -> Tensor:
+        return trie_ops.log_probs_at(self._blocks.tables, state[0], rows, ids, self._factor)
+
+    def top_k(self, state: State, k: int) -> tuple[Tensor, Tensor]:
+        check_integer("k", k, 1, len(self.vocabulary))
+        return trie_ops.top_k(self._blocks, state[0], k, self._factor)
+
+    def sample_next(self, state: State, generator: torch.Generator | None = None) -> Tensor:
+        histories, draw_densely = state[0], super().sample_next
+        rows = max(1, _DENSE_AT_ONCE // len(self.vocabulary))
+        # A GPU draws a small batch faster densely, and then nothing waits for it.
+        large = histories.is_cuda and len(histories) > rows
+        if histories.is_cpu or (large and not torch.cuda.is_current_stream_capturing()):
+            ids = trie_ops.sample_next(self._blocks, histories, generator, self._factor)
+            if len(failed := (ids < 0).nonzero()[:, 0]):
+                for part in failed.split(rows):
+                    ids[part] = draw_densely((histories[part],), generator)
+            return ids
+        return torch.cat([draw_densely((part,), generator) for part in histories.split(rows)])
+
+    @property
+    def _factor(self) -> float:
+        return self.smoothing.penalty or 1
+
+    @property
+    def _blocks(self) -> Blocks:
+        """The tables with their summaries, made anew once the tables have been replaced."""
+        key = self.tables._buffers.get("log_probs")
+        if key is None or self._summarised is None or self._summarised.tables[1].data is not key:
+            self._summarised = Blocks(self.backoff_tables)
+        return self._summarised
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self._summarised = None  # or it would keep the tables alive on the old device
+        return super()._apply(fn, recurse)
 
     # Choosing among candidate words
 

@@ -12,6 +12,9 @@ _MODULES = {
     "cpu": {
         "find": "cpu_query",
         "score": "cpu_query",
+        "write_successors": "cpu_next_words",
+        "top_k": "cpu_next_words",
+        "sample": "cpu_next_words",
         "count_levels": "cpu_build",
         "unique_pairs": "cpu_build",
     },

@@ -2,7 +2,9 @@
 
 import random
 from collections import Counter
+from functools import partial, reduce
 from importlib import import_module
+from itertools import accumulate
 
 import pytest
 import torch
@@ -10,7 +12,16 @@ import torch
 from seqprob.models.ngram.compression import quantize
 from seqprob.ops import trie as ops
 from seqprob.ops.segments import offsets_of
-from seqprob.ops.trie import build, cpu_build, reference
+from seqprob.ops.trie import (
+    build,
+    cpu_build,
+    cpu_next_words,
+    cpu_query,
+    next_words,
+    query,
+    reference,
+)
+from tests.chi_square import chi_square_p
 from tests.ops.triton_compile import compile_for_sm90
 
 BOS, EOS, SIZE = 700, 3, 3000
@@ -54,7 +65,7 @@ def columns(ngrams, order):
 def builder(request, monkeypatch):
     monkeypatch.setattr(build, "_KERNEL_SIZE", 0 if request.param == "kernel" else 10**9)
     monkeypatch.setattr(cpu_build, "_BLOCK", 500)
-    monkeypatch.setattr("seqprob.ops.trie.tables._CPU_CHUNK", 2000)
+    monkeypatch.setattr("seqprob.ops.trie.tables.CPU_CHUNK", 2000)
 
 
 @pytest.mark.usefixtures("builder")
@@ -143,6 +154,8 @@ def test_scores(backend, model, bos):
     assert scores.tolist() == pytest.approx(expected_scores, abs=1e-5)
     assert tuple(orders.tolist()) == expected_orders
     assert set(expected_orders) == {1, 2, 3, 4}
+    if module is cpu_query:  # which of the two runs depends on what the process has loaded
+        assert torch.equal(scores, reference.score(tables, ids, offsets, bos, EOS)[0])
 
 
 def test_find(backend, model):
@@ -158,18 +171,77 @@ def test_find(backend, model):
 
 def test_next_word_distributions(backend, model, monkeypatch):
     (module, device), (tables, *dictionaries) = backend, model
-    monkeypatch.setattr(
-        "seqprob.ops.trie.query.primitive",
-        lambda name, *_: getattr(module, name, getattr(reference, name)),
-    )
+    kernels = cpu_next_words if module is cpu_query else module
+    monkeypatch.setattr(query, "primitive", lambda name, *_: getattr(module, name))
+    monkeypatch.setattr(next_words, "primitive", lambda name, *_: getattr(kernels, name))
     tables, prompts = tables.to(device), [s[:3] for s in sentences(1500, seed=0)[:9] if len(s) > 2]
     histories = ops.start(tables.trie, len(prompts), BOS)
     for length, words in enumerate(torch.tensor(prompts, device=device).T):
-        table = ops.next_log_probs(tables, histories, SIZE).tolist()
+        table = ops.next_log_probs(tables, histories).tolist()
         for prompt, row in zip(prompts, table, strict=True):
             expected = [back_off((BOS, *prompt[:length], w), *dictionaries)[0] for w in range(SIZE)]
             assert row == pytest.approx(expected, abs=1e-5)
         histories = ops.advance(tables.trie, histories, words)
+
+
+def some_histories(tables):
+    """After every beginning of some sentences: long and short contexts, listed and not."""
+    prompts = [s[:4] for s in sentences(1500, seed=0)[:20] if len(s) > 3]
+    start = ops.start(tables.trie, len(prompts), BOS)
+    words = torch.tensor(prompts, device=start.device).T
+    return torch.cat(list(accumulate(words, partial(ops.advance, tables.trie), initial=start)))
+
+
+@pytest.mark.parametrize("bos", [BOS, None])
+def test_histories_after_sentences_are_those_reached_word_by_word(model, bos, device):
+    trie, text = model[0].trie.to(device), [[], *sentences(1500, seed=0)[:30], []]
+    expected = []
+    for sentence in text:
+        words = torch.tensor(sentence, device=device)[:, None]
+        expected.append(reduce(partial(ops.advance, trie), words, ops.start(trie, 1, bos)))
+    ids = torch.tensor([word for sentence in text for word in sentence], device=device).int()
+    offsets = offsets_of(torch.tensor(list(map(len, text)), device=device))
+    assert torch.equal(ops.histories_after(trie, ids, offsets, bos), torch.cat(expected))
+
+
+@pytest.mark.parametrize("factor", [1, 0.4])
+def test_sparse_queries_agree_with_the_whole_distribution(model, factor, device):
+    tables = model[0].to(device)
+    histories = some_histories(tables)
+    table = ops.next_log_probs(tables, histories, factor)
+    rows, words = torch.ones_like(table).nonzero().T
+    assert torch.equal(ops.log_probs_at(tables, histories, rows, words, factor), table.flatten())
+    for k in (1, 7, 256, 257):
+        log_probs, ids = ops.top_k(ops.Blocks(tables), histories, k, factor)
+        assert torch.equal(log_probs, table.topk(k).values)
+        assert torch.equal(log_probs, table.gather(1, ids))
+        assert (ids.sort().values.diff() > 0).all()
+
+
+@pytest.mark.parametrize("module", [reference, cpu_next_words])
+def test_sparse_samples_follow_arbitrary_tables(model, module, device, monkeypatch):
+    monkeypatch.setattr(next_words, "primitive", lambda name, *_: getattr(module, name))
+    monkeypatch.setattr("seqprob.ops.trie.blocks._ROWS_AT_ONCE", 32 * 50)
+    device = device if module is reference else torch.device("cpu")
+    tables = model[0].to(device)
+    # Lighter unigrams, so that every order has a good share of the draws.
+    log_probs = tables.log_probs
+    lowered = log_probs.data if log_probs.codebook is None else log_probs.codebook
+    lowered = lowered.clone()
+    lowered[: SIZE if log_probs.codebook is None else 1] -= 4
+    field = "data" if log_probs.codebook is None else "codebook"
+    tables = tables._replace(log_probs=log_probs._replace(**{field: lowered}))
+    generator, draws = (
+        torch.Generator(device).manual_seed(0),
+        1500 if module is reference else 60_000,
+    )
+    histories = some_histories(tables)[:: 19 if module is reference else 9]
+    for history, scores in zip(histories, ops.next_log_probs(tables, histories), strict=True):
+        ids = ops.sample_next(ops.Blocks(tables), history.expand(draws, -1), generator)
+        if scores.max() == -torch.inf:
+            assert (ids == -1).all()
+        else:
+            assert chi_square_p(ids.bincount(minlength=SIZE), scores.softmax(0)) > 1e-4
 
 
 def test_the_triton_kernels_compile_for_an_h100():

@@ -1,0 +1,222 @@
+"""Next-word queries on the CPU, a history at a time.
+
+A level is an order less one. The kernels take the log-probabilities as `(values, codes, book)`,
+with empty arrays for the form that is not in use, so that one compilation serves both.
+"""
+
+import math
+
+import numpy as np
+import torch
+from numba import uint64
+from torch import Tensor
+
+from seqprob.ops.trie.blocks import WIDTH, Blocks
+from seqprob.ops.trie.tables import BackoffTables
+from seqprob.runtime.jit import inline, kernel
+from seqprob.runtime.threads import even_ranges, parallel_map
+
+_TASK = 1024  # histories that a thread takes at a time
+
+Values = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def _arrays(tables: BackoffTables) -> tuple[np.ndarray, np.ndarray, Values]:
+    trie, (data, codebook), _ = tables
+    if codebook is None:
+        column = data.numpy(), np.empty(0, np.uint8), np.empty((0, 0), np.float32)
+    else:
+        column = np.empty(0, np.float32), data.numpy(), codebook.numpy()
+    return trie.first.numpy(), trie.words.numpy(), column
+
+
+@inline
+def _log_prob(column: Values, level: int, row: int) -> float:
+    return column[0][row] if len(column[0]) else column[2][level, column[1][row]]
+
+
+@inline
+def _successors(first: np.ndarray, history: np.ndarray, spans: np.ndarray) -> None:
+    """Fill `spans[order, 2]` with the rows that each level lists after the history."""
+    spans[0, 0], spans[0, 1] = 0, first[0]
+    for j in range(len(history)):
+        row = history[j]
+        spans[j + 1, 0] = first[row] if row >= 0 else 0
+        spans[j + 1, 1] = first[row + 1] if row >= 0 else 0
+
+
+@inline
+def _listed_above(words: np.ndarray, spans: np.ndarray, level: int, word: int) -> bool:
+    listed = False
+    for above in range(level + 1, len(spans)):
+        low, width = spans[above, 0], spans[above, 1] - spans[above, 0]
+        while width > 1:
+            half = width >> 1
+            low += half * (words[low + half] <= word)
+            width -= half
+        if width and words[low] == word:
+            listed = True
+            break
+    return listed
+
+
+@kernel
+def _write_successors(
+    first: np.ndarray,
+    words: np.ndarray,
+    column: Values,
+    level: int,
+    contexts: np.ndarray,
+    shifts: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for b in range(len(contexts)):
+        if contexts[b] >= 0:
+            for row in range(first[contexts[b]], first[contexts[b] + 1]):
+                out[b, words[row]] = _log_prob(column, level, row) + shifts[b]
+
+
+def write_successors(
+    tables: BackoffTables, order: int, contexts: Tensor, shifts: Tensor, out: Tensor
+) -> None:
+    _write_successors(*_arrays(tables), order - 1, contexts.numpy(), shifts.numpy(), out.numpy())
+
+
+@kernel
+def _top_k(
+    first: np.ndarray,
+    words: np.ndarray,
+    column: Values,
+    peaks: np.ndarray,
+    histories: np.ndarray,
+    shifts: np.ndarray,
+    log_probs: np.ndarray,
+    ids: np.ndarray,
+) -> None:
+    k, spans = ids.shape[1], np.empty((shifts.shape[1], 2), np.int64)
+    for b in range(len(ids)):
+        _successors(first, histories[b], spans)
+        best, found = log_probs[b], 0
+        for level in range(len(spans) - 1, -1, -1):
+            shift, row, end = shifts[b, level], spans[level, 0], spans[level, 1]
+            while row < end:
+                if found == k and peaks[row // WIDTH] + shift <= best[k - 1]:
+                    row = (row // WIDTH + 1) * WIDTH
+                    continue
+                value, word = _log_prob(column, level, row) + shift, words[row]
+                row += 1
+                if (found == k and value <= best[k - 1]) or _listed_above(
+                    words, spans, level, word
+                ):
+                    continue
+                place, found = min(found, k - 1), min(found + 1, k)
+                while place and best[place - 1] < value:
+                    best[place], ids[b, place] = best[place - 1], ids[b, place - 1]
+                    place -= 1
+                best[place], ids[b, place] = value, word
+
+
+def top_k(blocks: Blocks, histories: Tensor, shifts: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    log_probs, ids = (np.empty((len(shifts), k), dtype) for dtype in (np.float32, np.int64))
+    shared = *_arrays(blocks.tables), blocks.peaks.numpy()
+    own = histories.numpy(), shifts.numpy(), log_probs, ids
+    parallel_map(
+        lambda span: _top_k(*shared, *(part[span[0] : span[1]] for part in own)),
+        even_ranges(len(ids), _TASK),
+    )
+    return torch.from_numpy(log_probs), torch.from_numpy(ids)
+
+
+@inline
+def _uniform(seed: int, draw: int) -> float:
+    """The given draw of SplitMix64 (Steele et al. 2014), in [0, 1)."""
+    bits = uint64(seed) + uint64(draw + 1) * uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return ((bits ^ (bits >> uint64(31))) >> uint64(11)) * 2.0**-53
+
+
+@inline
+def _whole_blocks(begin: int, end: int) -> tuple[int, int]:
+    """The rows of the whole blocks inside a span; an empty run at its end if there are none."""
+    low, high = -(-begin // WIDTH) * WIDTH, end // WIDTH * WIDTH
+    return (low, high) if low < high else (end, end)
+
+
+@kernel
+def _walk(column: Values, level: int, begin: int, end: int, mass: float) -> tuple[int, float]:
+    """The row in which a running sum passes `mass`, or else -1, and the sum."""
+    total = 0.0
+    for row in range(begin, end):
+        total += math.exp(_log_prob(column, level, row))
+        if total > mass:
+            return row, total
+    return -1, total
+
+
+@kernel
+def _sample(
+    first: np.ndarray,
+    words: np.ndarray,
+    column: Values,
+    masses: np.ndarray,
+    tries: int,
+    histories: np.ndarray,
+    shifts: np.ndarray,
+    seeds: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """A level's successors are three runs: rows, whole blocks, and rows again."""
+    order = shifts.shape[1]
+    spans, runs = np.empty((order, 2), np.int64), np.empty((order, 3))
+    sums = np.empty(3 * order)
+    for b in range(len(out)):
+        _successors(first, histories[b], spans)
+        total = 0.0
+        for level in range(order):
+            if level or not b:  # the unigrams are the same for every history
+                begin, end = spans[level, 0], spans[level, 1]
+                low, high = _whole_blocks(begin, end)
+                runs[level, 0] = _walk(column, level, begin, low, math.inf)[1]
+                runs[level, 1] = masses[high // WIDTH] - masses[low // WIDTH] if low < high else 0
+                runs[level, 2] = _walk(column, level, high, end, math.inf)[1]
+            weight = math.exp(np.float64(shifts[b, level]))
+            for run in range(3):
+                total += weight * runs[level, run]
+                sums[3 * level + run] = total
+        out[b] = -1
+        for attempt in range(tries if 0 < total < math.inf else 0):
+            mass, chosen = _uniform(seeds[b], 2 * attempt) * total, 0
+            while sums[chosen] <= mass and chosen < len(sums) - 1:
+                chosen += 1
+            level, run = divmod(chosen, 3)
+            mass = _uniform(seeds[b], 2 * attempt + 1) * runs[level, run]
+            begin, end = spans[level, 0], spans[level, 1]
+            low, high = _whole_blocks(begin, end)
+            if run == 1:
+                block, beyond = low // WIDTH, high // WIDTH
+                mass += masses[block]
+                while beyond - block > 1:
+                    middle = (block + beyond) >> 1
+                    block, beyond = (middle, beyond) if masses[middle] <= mass else (block, middle)
+                begin, end, mass = block * WIDTH, beyond * WIDTH, mass - masses[block]
+            else:
+                begin, end = (high, end) if run else (begin, low)
+            row = _walk(column, level, begin, end, mass)[0]
+            if row >= 0 and not _listed_above(words, spans, level, words[row]):
+                out[b] = words[row]
+                break
+
+
+def sample(
+    blocks: Blocks, histories: Tensor, shifts: Tensor, tries: int, generator: torch.Generator | None
+) -> Tensor:
+    seeds = torch.empty(len(shifts), dtype=torch.int64).random_(generator=generator)
+    out = np.empty(len(shifts), np.int64)
+    shared = *_arrays(blocks.tables), blocks.masses.numpy(), tries
+    own = histories.numpy(), shifts.numpy(), seeds.numpy(), out
+    parallel_map(
+        lambda span: _sample(*shared, *(part[span[0] : span[1]] for part in own)),
+        even_ranges(len(out), _TASK),
+    )
+    return torch.from_numpy(out)
