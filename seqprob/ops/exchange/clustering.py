@@ -13,6 +13,8 @@ from seqprob.runtime.threads import weighted_ranges
 
 _ROUNDS = 48
 _FEWEST_PAIRS = 64
+_SHAKEN_SWEEPS = 0.75
+_FIRST_SHAKE = 0.6
 
 
 class Search(Protocol):
@@ -36,7 +38,8 @@ def exchange_classes(
 ) -> Tensor:
     """Partition words so that a class bigram model gives their text a high likelihood.
 
-    Words move one by one to their best class (Kneser and Ney 1993; Martin et al. 1998). The
+    Words move one by one to their best class (Kneser and Ney 1993; Martin et al. 1998). Early
+    passes begin by taking ever fewer of the words out of their classes, to leave local optima. The
     result depends on neither the device nor the number of threads. The work is done on the CPU.
 
     Args:
@@ -44,7 +47,7 @@ def exchange_classes(
         classes: How many to form of the words that are not `fixed`; fewer if there are fewer words.
         fixed: K distinct ids, such as sentence markers, that stay alone in the classes 0 to K - 1.
         size: V, which is above every id; by default, just above.
-        sweeps: The most passes over the words. A pass in which none moves is the last.
+        sweeps: The most passes over the words. More of them find better classes.
         search: A back end other than the Numba kernels.
 
     Returns:
@@ -69,21 +72,40 @@ def exchange_classes(
 
             search = KernelSearch
         bigrams = Bigrams.of(ranks[ids], len(words))
-        _sweep(search(bigrams, labels, total, len(fixed)), bigrams, len(fixed), sweeps)
+        _sweep(search, bigrams, labels, len(fixed), sweeps)
     result = np.full(size, -1, np.int64)
     result[words] = labels
     return torch.from_numpy(result).to(stream.device)
 
 
-def _sweep(search: Search, bigrams: Bigrams, fixed: int, sweeps: int) -> None:
+def _sweep(
+    search: type[Search], bigrams: Bigrams, labels: np.ndarray, fixed: int, sweeps: int
+) -> None:
     """A round's words are judged at once, which lets threads share them."""
-    pairs = bigrams.offsets.sum(0)[fixed:]
+    pairs, classes = bigrams.offsets.sum(0)[fixed:], int(labels.max()) + 1
     rounds = weighted_ranges(pairs, max(int(pairs[-1] - pairs[0]) // _ROUNDS, _FEWEST_PAIRS))
+    shaken, draws = int(max(sweeps - 2, 0) * _SHAKEN_SWEEPS), np.random.default_rng(0)
     with progress("Clustering", total=sweeps) as advance:
-        for _ in range(sweeps):
-            if not sum(search.improve(fixed + begin, fixed + end) for begin, end in rounds):
+        for sweep in range(sweeps):
+            if 0 < sweep <= shaken:
+                _shake(labels[fixed:], _FIRST_SHAKE * (1 - (sweep - 1) / shaken), draws)
+            if sweep <= shaken:
+                state = search(bigrams, labels, classes, fixed)
+            moves = sum(state.improve(fixed + begin, fixed + end) for begin, end in rounds)
+            if not moves and sweep >= shaken:
                 break
             advance(1)
+
+
+def _shake(labels: np.ndarray, share: float, draws: np.random.Generator) -> None:
+    """Pool about this share of the words in the class that has most, and leave none empty.
+
+    Single moves cannot take a group of like words out of a poor class, since each holds the rest.
+    """
+    order = draws.permutation(len(labels))
+    pooled = draws.random(len(labels)) < share
+    pooled[order[np.unique(labels[order], return_index=True)[1]]] = False
+    labels[pooled] = np.bincount(labels).argmax()
 
 
 def _checked_ids(stream: Tensor, fixed: list[int], size: int | None) -> tuple[np.ndarray, int]:
