@@ -1,15 +1,22 @@
 """Which class each word is in, and its share of that class."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from seqprob.data import BOS, EOS, UNK, Packed, Vocabulary
-from seqprob.models.rare_words import seen_once
+from seqprob.data.tag_counts import TagCounts
+from seqprob.models.rare_words import novel_counts, seen_once
 from seqprob.ops.exchange import exchange_classes
 from seqprob.runtime import memory
 
 RESERVED = (UNK, BOS, EOS)
 """The names of the classes 0, 1 and 2."""
+
+_UNKNOWN = RESERVED.index(UNK)
+_MEMBER_PRIORS = (0, 1, 2, 4, 8)
 
 
 def special_ids(vocabulary: Vocabulary) -> list[int]:
@@ -35,7 +42,80 @@ def cluster(
     stream = memory.gather(stand_ins, train.stream(vocabulary.bos_id, vocabulary.eos_id))
     fixed = special_ids(vocabulary)
     labels = exchange_classes(stream, classes, fixed=fixed, size=len(vocabulary), sweeps=sweeps)
-    return labels.clamp(min=RESERVED.index(UNK))
+    return labels.clamp(min=_UNKNOWN)
+
+
+def commonest_tags(sentences: Packed, words: list[str]) -> dict[str, str]:
+    """For each of `words` that the tagged sentences hold, its commonest tag."""
+    counts = TagCounts.of(sentences, len(words))
+    seen = counts.first.diff().nonzero()[:, 0]
+    pairs = zip(seen.tolist(), counts.commonest(seen).tolist(), strict=True)
+    return {words[id_]: sentences.tag_names[tag] for id_, tag in pairs}
+
+
+def assign(
+    given: Mapping[str, str], counts: Tensor, vocabulary: Vocabulary
+) -> tuple[Tensor, Vocabulary]:
+    """`[V]` classes as `given` names them, and those names.
+
+    The class that is given to `<unk>` becomes the reserved one. A word that is not listed has a
+    class of its own or, if `counts[V]` has it once or never, joins `<unk>`.
+    """
+    spelled = dict(zip(vocabulary.tokenizer.normalize(list(given)), given.values(), strict=True))
+    spelled |= given  # of several spellings, the vocabulary's own decides
+    labels = list(map(spelled.get, vocabulary.words))
+    of_unknown = spelled.get(UNK, labels[vocabulary.unk_id])
+    specials = special_ids(vocabulary)
+    for id_ in specials:
+        labels[id_] = None
+    used = dict.fromkeys(label for label in labels if label is not None)
+    if not used:
+        first = next(iter(given), "")
+        raise ValueError(f"no word that the classes list, such as {first!r}, is in the vocabulary")
+    if BOS in used or EOS in used:
+        raise ValueError(f"{BOS} and {EOS} are classes of their own, which no word can join")
+    names = [*RESERVED, *(label for label in used if label not in (UNK, of_unknown))]
+    numbers: dict[str | None, int] = {name: number for number, name in enumerate(names)}
+    classes = torch.tensor([numbers.get(label, _UNKNOWN) for label in labels])
+    classes[specials] = torch.arange(len(RESERVED))
+    for id_ in (counts > 1).nonzero()[:, 0].tolist():
+        if labels[id_] is None and id_ not in specials:
+            name = vocabulary.words[id_]
+            while name in numbers:
+                name += "'"
+            classes[id_] = numbers[name] = len(names)
+            names.append(name)
+    return classes.to(counts.device), Vocabulary(names)
+
+
+def with_unknown_words(train: Packed, counts: Tensor, vocabulary: Vocabulary) -> Packed:
+    """The text with `<unk>` for every second word seen once.
+
+    Where given classes hold the rare words too, nothing else shows where unknown words stand.
+    """
+    places = memory.gather(seen_once(counts, vocabulary), train.ids).nonzero()[1::2, 0]
+    return replace(train, ids=train.ids.index_fill(0, places, vocabulary.unk_id))
+
+
+def fit_members(
+    word_classes: Tensor, counts: Tensor, vocabulary: Vocabulary, valid: Packed | None
+) -> tuple[Tensor, int]:
+    """`member_log_probs` for new text, and the count that `valid` chose to add to the words.
+
+    Words come in bursts, so their counts differ more than their probabilities do.
+    """
+    expected, settled = counts + novel_counts(counts, vocabulary).double(), counts > 1
+
+    def table(prior: int) -> Tensor:
+        return member_log_probs(word_classes, expected + prior * settled)
+
+    prior = 0
+    if valid is not None:
+        held = valid.event_counts(len(vocabulary), vocabulary.eos_id).double()
+        prior = max(
+            _MEMBER_PRIORS, key=lambda n: float(held @ table(n).nan_to_num(neginf=0).double())
+        )
+    return table(prior), prior
 
 
 def member_log_probs(word_classes: Tensor, counts: Tensor) -> Tensor:

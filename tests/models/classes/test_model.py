@@ -9,6 +9,7 @@ import torch
 import seqprob as sp
 from seqprob.models.classes.membership import member_log_probs
 from tests.models.contract import PROBES, TEST, TRAIN, LanguageModelContract, close
+from tests.samples import zipf_sentences
 
 
 class TestClassLM(LanguageModelContract):
@@ -98,7 +99,15 @@ def test_damaged_tables_are_refused(name, damage):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"classes": 0}, {"classes": 2.5}, {"order": 0}, {"sweeps": -1}, {"smoothing": "x"}]
+    "bad",
+    [
+        {"classes": 0},
+        {"classes": 2.5},
+        {"classes": {"a": ["b"]}},
+        {"order": 0},
+        {"sweeps": -1},
+        {"smoothing": "x"},
+    ],
 )
 def test_bad_settings_are_refused(bad):
     with pytest.raises(ValueError, match=next(iter(bad))[:6]):
@@ -107,4 +116,25 @@ def test_bad_settings_are_refused(bad):
 
 def test_the_bigram_of_256_classes_on_ptb(corpus_file):
     model = sp.ClassLM(order=2).fit(corpus_file("ptb", "train"))
-    assert sp.perplexity(model, corpus_file("ptb", "test")).perplexity < 235
+    assert sp.perplexity(model, corpus_file("ptb", "test")).perplexity < 232
+
+
+def test_held_out_text_can_flatten_the_shares_of_a_class():
+    train, even = ["a"] * 8 + ["b"] * 2, ["a", "b"]
+    for valid, share in ((None, 0.8), (train, 0.8), (even, 16 / 26)):
+        model = sp.ClassLM(classes=1).fit(train, valid)
+        assert model.members.log_probs[model.vocabulary["a"]].exp() == pytest.approx(share)
+
+
+@pytest.mark.parametrize(("classes", "smoothing"), [(2, "witten_bell"), (30, "mle")])
+def test_sparse_calls_agree_with_the_whole_distribution(classes, smoothing):
+    model = sp.ClassLM(classes, order=3, smoothing=smoothing).fit(TRAIN + zipf_sentences(200, 0))
+    state = model.state_after(PROBES)
+    table = model.predict(state)
+    for k in (1, 6, len(model.vocabulary)):
+        log_probs, ids = model.top_k(state, k)
+        close(log_probs, table.topk(k).values)
+        close(log_probs, table.gather(1, ids))
+        assert all(len(set(row)) == k for row in ids.tolist())
+    ids = torch.arange(len(model.vocabulary))
+    close(model.predict_at(state, ids % 5, ids), table[ids % 5, ids])
