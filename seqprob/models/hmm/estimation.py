@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from seqprob.data import Packed
+from seqprob.data import Packed, Vocabulary
+from seqprob.models.hmm.parameters import Parameters
+from seqprob.models.rare_words import novel_counts, seen_once
 from seqprob.ops.chain.symbols import symbol_counts
-
-from .parameters import Parameters
 
 
 def tag_counts(sentences: Packed, tags: Tensor, words: int, states: int) -> Parameters:
@@ -33,14 +33,14 @@ class Estimator:
 
     Attributes:
         allowed: `[V, S]`: whether a state may emit a word.
-        word_counts: `[V]`: how often each word occurs in the training text, in the dtype that
+        word_counts: `[V]`: how often the training text predicts each id, in the dtype that
             the tables are to have.
         possible_arcs: `[S + 1, S + 1]`: the transitions that may have mass; by default, all.
     """
 
     allowed: Tensor
     word_counts: Tensor
-    unk_id: int
+    vocabulary: Vocabulary
     end: bool
     transition_prior: float
     emission_prior: float
@@ -64,17 +64,17 @@ class Estimator:
         """The tables for new text, in which a word may have other states, or be unknown.
 
         Each word's states are interpolated with those of the words seen once, the more so the
-        rarer it is. Those words also count as `<unk>`.
+        rarer it is. Unseen words and `<unk>` take those states too.
         """
         if not self.smoothing:
             return self.maximize(counts)
         seen = self.word_counts[:, None]
         emissions = counts.emissions.to(seen.dtype, copy=True)
-        novel = emissions[self.word_counts == 1].sum(0)
-        open_states = novel + emissions[self.unk_id] + 1 / len(novel)
-        emissions.add_(open_states * (self.smoothing / open_states.sum()))
-        emissions.mul_(seen.clamp(min=0.5) / (seen + self.smoothing))
-        emissions[self.unk_id] += novel
+        rare = emissions[seen_once(self.word_counts, self.vocabulary)].sum(0)
+        open_states = rare + emissions[self.vocabulary.unk_id] + 1 / len(rare)
+        open_states /= open_states.sum()
+        emissions.add_(open_states * self.smoothing).mul_(seen / (seen + self.smoothing))
+        emissions.addr_(novel_counts(self.word_counts, self.vocabulary).to(seen.dtype), open_states)
         return Parameters(self._transitions(counts), _normalized(emissions, self.allowed))
 
     def _transitions(self, counts: Parameters) -> Tensor:

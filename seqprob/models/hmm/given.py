@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from seqprob.data import Vocabulary
-
-from .parameters import Parameters
+from seqprob.models.hmm.parameters import Parameters
 
 _SLACK = 1e-3  # for tables that were printed with few digits
 

@@ -8,10 +8,9 @@ from torch import Tensor
 
 from seqprob import ops
 from seqprob.data import Packed
-from seqprob.data.packed import offsets_of
+from seqprob.models.hmm.parameters import Parameters
 from seqprob.ops.chain.symbols import padded_batches
-
-from .parameters import Parameters
+from seqprob.ops.segments import offsets_of
 
 
 class Decoding(NamedTuple):

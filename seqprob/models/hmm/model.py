@@ -20,18 +20,17 @@ from seqprob.data import (
     as_corpus,
 )
 from seqprob.models.base import BaseLM
+from seqprob.models.hmm import given, inference
+from seqprob.models.hmm.baum_welch import baum_welch
+from seqprob.models.hmm.estimation import Estimator, tag_counts
+from seqprob.models.hmm.inference import Decoding
+from seqprob.models.hmm.parameters import Parameters
+from seqprob.models.hmm.starts import starts
 from seqprob.models.tables import Tables
 from seqprob.ops.logspace import log_matmul, log_softmax
 from seqprob.ops.segments import split_list
 from seqprob.runtime.checks import check_integer, check_number
 from seqprob.runtime.progress import progress
-
-from . import given, inference
-from .baum_welch import baum_welch
-from .estimation import Estimator, tag_counts
-from .inference import Decoding
-from .parameters import Parameters
-from .starts import starts
 
 _MOST_STATES = 4096
 
@@ -46,8 +45,8 @@ class HMM(BaseLM):
         iterations: The most Baum-Welch iterations from each start.
         tolerance: Stop once an iteration gains less than this, in nats per event.
         restarts: How many starts to try. The best is kept, by held-out text if given. They are
-            random, but on a large vocabulary the first leans on word classes.
-        seed: Seeds the starts.
+            random, but on a large vocabulary the first is made of word classes.
+        seed: Seeds the random starts.
         transition_prior: A count added to every transition.
         emission_prior: A count added to every word in every state.
         smoothing: How far rare words borrow the states of other rare words, as a count. Above 0,
@@ -60,6 +59,8 @@ class HMM(BaseLM):
     Attributes:
         history: The objective at each iteration of the kept Baum-Welch run, in nats per event.
     """
+
+    shares_work = True
 
     def __init__(
         self,
@@ -179,9 +180,9 @@ class HMM(BaseLM):
     def _estimator(self, train: Packed, names: list[str], dtype: torch.dtype) -> Estimator:
         check_integer("the number of states", len(names), 1, _MOST_STATES)
         allowed = given.allowed_emissions(self.vocabulary, names, self.lexicon).to(self.device)
-        counts = torch.bincount(train.ids, minlength=len(self.vocabulary)).to(dtype)
+        counts = train.event_counts(len(self.vocabulary), self.vocabulary.eos_id).to(dtype)
         priors = self.transition_prior, self.emission_prior, self.smoothing
-        return Estimator(allowed, counts, self.vocabulary.unk_id, self.end, *priors)
+        return Estimator(allowed, counts, self.vocabulary, self.end, *priors)
 
     def _lexicon_tags(self) -> list[str]:
         return sorted({tag for tags in (self.lexicon or {}).values() for tag in tags})
