@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import regex
 
 # No marker may stand beside a cut, since those at the edge of a sentence are dropped.
-_BETWEEN_WORDS = regex.compile(r"(?r)(?<=[^ \t\n])(?<!</?s>)[ \t]+(?=[^ \t\n].{3})(?!</?s>)")
+_BETWEEN_WORDS = regex.compile(r"(?r)(?<=.{3}[^ \t\n])(?<!</?s>)[ \t]+(?=[^ \t\n].{3})(?!</?s>)")
 # Marks and Hangul vowels may compose with the character before them.
 _BETWEEN_CHARACTERS = regex.compile(r"(?r)(?<=[^ \t\n])[ \t]*(?=[^ \t\n\p{M}\u1160-\u11ff])")
 

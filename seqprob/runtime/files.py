@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -39,9 +40,9 @@ def is_terminal(path: PathLike) -> bool:
     return path == "-" and sys.stdin is not None and sys.stdin.isatty()
 
 
-def _extensions(path: PathLike) -> tuple[str, str | None]:
+@lru_cache(maxsize=8)  # each of many small files is asked about several times
+def _extensions(name: str) -> tuple[str, str | None]:
     """The extension that gives the format, and the compression."""
-    name = os.fspath(path)
     if is_url(name):
         name = next(filter(is_url, name.split("::")))
         name = name.partition("?")[0] if name.startswith("http") else name
@@ -50,12 +51,12 @@ def _extensions(path: PathLike) -> tuple[str, str | None]:
 
 
 def _compression(path: PathLike) -> str | None:
-    return _extensions(path)[1]
+    return _extensions(os.fspath(path))[1]
 
 
 def inner_extension(path: PathLike) -> str:
     """The extension that gives the format: `.arpa` for `LM.ARPA.gz`."""
-    return _extensions(path)[0]
+    return _extensions(os.fspath(path))[0]
 
 
 def _codec(file: IO[bytes], path: PathLike, mode: str, **options: Any) -> Any:

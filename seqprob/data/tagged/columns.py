@@ -35,6 +35,7 @@ class Columns(Layout):
     column: int = -1
     width: int = 2
     tabs: bool = True
+    wordless = re.compile(_DOCUMENT.pattern.decode())
 
     @property
     def name(self) -> int:

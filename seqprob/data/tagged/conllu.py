@@ -36,6 +36,7 @@ class Conllu(Layout):
     """Tags from one of `COLUMNS`. UPOS with features is spelled as in `NOUN|Number=Sing`."""
 
     column: str = "upos"
+    wordless = re.compile(r" *(#|[0-9]+[-.])")
 
     @property
     def name(self) -> str:

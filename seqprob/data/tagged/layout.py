@@ -1,8 +1,10 @@
 """What the layouts of tagged files share: finding fields in bytes, and putting new tags in."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -125,6 +127,8 @@ class Layout(ABC):
     """One way of writing tagged sentences in a file."""
 
     sentence_end = "\n\n"
+    wordless: ClassVar[re.Pattern[str] | None] = None
+    """How lines start that hold no word, such as those that open a document."""
 
     @property
     @abstractmethod

@@ -1,6 +1,5 @@
 """Reading a tagged file in blocks of whole sentences."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,11 +8,9 @@ from itertools import chain, repeat
 from seqprob.data.blocks import Parsed
 from seqprob.data.corpus import Corpus
 from seqprob.data.tagged.choice import Tags, choose_layout
-from seqprob.data.tagged.layout import Block, Layout, Lines
+from seqprob.data.tagged.layout import Layout, Lines
 from seqprob.data.tokenizer import is_blank
 from seqprob.runtime.files import PathLike, display_name
-
-_OPENING = re.compile(r"\n*+(?:#.*+\n+)*?(?:# ?newdoc\b|-DOCSTART-)")
 
 
 def sentence_runs(path: PathLike, texts: Iterable[str], layout: Layout) -> Iterator[Lines]:
@@ -28,25 +25,24 @@ def sentence_runs(path: PathLike, texts: Iterable[str], layout: Layout) -> Itera
             if layout.sentence_end not in text and not text.startswith("\n"):
                 continue
         whole = "".join(waiting)
-        end = len(whole) if text is None else _last_cut(whole, layout.sentence_end)
+        end = len(whole) if text is None else _last_cut(whole, layout)
         waiting = [whole[end:]]
         if end:
             yield Lines(whole[:end].encode(), display_name(path), number)
             number += whole.count("\n", 0, end)
 
 
-def _last_cut(text: str, sentence_end: str) -> int:
+def _last_cut(text: str, layout: Layout) -> int:
     """After the last whole sentence. A document's marker stays with what follows it."""
-    head, found, _ = text.rpartition(sentence_end)
-    before, gap, last = head.rstrip("\n").rpartition(sentence_end)
-    if sentence_end != "\n" and _OPENING.match(last):
-        return len(before) + len(gap)
-    return len(head) + len(found)
-
-
-def read_blocks(path: PathLike, texts: Iterable[str], layout: Layout) -> Iterator[Block]:
-    """Parse `texts`, the file in runs of whole lines."""
-    return map(layout.parse, sentence_runs(path, texts, layout))
+    head, found, _ = text.rpartition(layout.sentence_end)
+    cut = end = len(head) + len(found)
+    while end:
+        end = text.rfind("\n", 0, end - 1) + 1
+        if layout.wordless and layout.wordless.match(text, end):
+            cut = end
+        elif text[end] != "\n":
+            break
+    return cut
 
 
 def tagged_parts(

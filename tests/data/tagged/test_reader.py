@@ -126,7 +126,7 @@ def test_line_numbers_run_on_through_blocks(write, monkeypatch):
 
 def retagged(text, tags, names):
     layout = tagged.choose_layout("a", text, tags)
-    blocks = tagged.read_blocks("a", [text], layout)
+    blocks = map(layout.parse, tagged.sentence_runs("a", [text], layout))
     return "".join(layout.retag(b, np.arange(len(b.words)) % len(names), names) for b in blocks)
 
 
