@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from seqprob.decoding import generate as generate
     from seqprob.decoding import predict as predict
     from seqprob.decoding import rescore as rescore
+    from seqprob.decoding import surprisal as surprisal
     from seqprob.decoding import top_k_accuracy as top_k_accuracy
     from seqprob.decoding import tune_rescoring as tune_rescoring
+    from seqprob.decoding import word_error_rate as word_error_rate
     from seqprob.decoding.fusion import FusionProcessor as FusionProcessor
     from seqprob.evaluation import accuracy as accuracy
     from seqprob.evaluation import ambiguity as ambiguity
@@ -62,6 +64,8 @@ __getattr__, __all__ = lazy_exports(
             "generate",
             "predict",
             "rescore",
+            "surprisal",
+            "word_error_rate",
             "top_k_accuracy",
             "tune_rescoring",
         ],

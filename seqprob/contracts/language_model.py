@@ -131,7 +131,7 @@ class LanguageModel(nn.Module, ABC):
         moved = self.step(state, ids.where(known, self.vocabulary.unk_id))
         if mask is None:
             return moved
-        return tuple(_rows_where(mask, new, old) for new, old in zip(moved, state, strict=True))
+        return tuple(rows_where(mask, new, old) for new, old in zip(moved, state, strict=True))
 
     def reorder(self, state: State, indices: Tensor) -> State:
         """The hypotheses `indices[B']`, which may repeat or leave out rows."""
@@ -300,7 +300,7 @@ class LanguageModel(nn.Module, ABC):
         return torch.cat([self.event_log_probs(p, bos) for p in sentences.pieces(_PIECE_EVENTS)])
 
 
-def _rows_where(mask: Tensor, new: Tensor, old: Tensor) -> Tensor:
+def rows_where(mask: Tensor, new: Tensor, old: Tensor) -> Tensor:
     """The rows of `new` that `mask[B]` marks, and the other rows of `old`."""
     if new.shape != old.shape:
         shape = list(map(max, new.shape, old.shape))
