@@ -1,6 +1,6 @@
 """N-gram counts as an object."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -25,6 +25,28 @@ from seqprob.runtime.devices import resolve_device
 
 HELD_OUT_EVENTS = 100_000
 """Enough text to tune a few parameters."""
+
+
+def spared_fraction(events: int) -> float:
+    """How much of a training text is held out for tuning, where no other text is given."""
+    return min(0.1, HELD_OUT_EVENTS / events)
+
+
+def event_rows(
+    sentences: Packed, vocabulary: Vocabulary, order: int, find: Callable[..., Tensor]
+) -> list[tuple[Tensor, Tensor]]:
+    """For each order: the rows of every event's context and n-gram, negative where unseen.
+
+    `find(n, contexts, words)` gives the rows of n-grams of the length n.
+    """
+    stream = sentences.stream(vocabulary.bos_id, vocabulary.eos_id)
+    rows, is_event = stream, stream != vocabulary.bos_id
+    levels = [(torch.zeros_like(stream[is_event]), stream[is_event])]
+    for n in range(2, order + 1):
+        contexts = rows.roll(1).where(is_event, -1)
+        rows = find(n, contexts, stream)
+        levels.append((contexts[is_event], rows[is_event]))
+    return levels
 
 
 class NGramCounts:
@@ -58,10 +80,16 @@ class NGramCounts:
         fixed = None if vocabulary is None else Vocabulary.of(vocabulary, tokenizer)
         self.vocabulary, sentences = encode_training_text(corpus, fixed, tokenizer)
         sentences = sentences.to(resolve_device(device))
-        self.sample = sentences.held_out(min(0.1, HELD_OUT_EVENTS / sentences.event_count))
+        self.sample = sentences.held_out(spared_fraction(sentences.event_count))
         bos, eos = self.vocabulary.bos_id, self.vocabulary.eos_id
         stream = sentences.stream(bos, eos)
         self.trie, self.counts = trie_ops.count(stream, len(self.vocabulary), order, eos)
+
+    @classmethod
+    def of_stream(cls, stream: Tensor, order: int, vocabulary: Vocabulary, sample: Packed) -> Self:
+        """The counts of `Packed.stream`."""
+        trie, counts = trie_ops.count(stream, len(vocabulary), order, vocabulary.eos_id)
+        return cls._with(trie, counts, sample.to(stream.device), vocabulary)
 
     @property
     def order(self) -> int:
@@ -154,15 +182,9 @@ class NGramCounts:
 
     def event_rows(self, sentences: Packed) -> list[tuple[Tensor, Tensor]]:
         """For each order: the rows of every event's context and n-gram, negative where unseen."""
-        bos = self.vocabulary.bos_id
-        stream = sentences.stream(bos, self.vocabulary.eos_id)
-        rows, is_event = stream, stream != bos
-        levels = [(torch.zeros_like(stream[is_event]), stream[is_event])]
-        for _ in range(1, self.order):
-            contexts = rows.roll(1).where(is_event, -1)
-            rows = trie_ops.find(self.trie, contexts, stream)
-            levels.append((contexts[is_event], rows[is_event]))
-        return levels
+        return event_rows(
+            sentences, self.vocabulary, self.order, lambda _, *pair: trie_ops.find(self.trie, *pair)
+        )
 
     def without(self, sentences: Packed) -> Self:
         """The counts that would be left had these counted sentences been held out."""

@@ -1,5 +1,6 @@
 """Counts and a smoother to back-off tables."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,12 +12,16 @@ from seqprob.data import Packed
 from seqprob.models.ngram.counts import NGramCounts
 from seqprob.models.ngram.smoothers import Level, NGrams, Smoother
 from seqprob.models.ngram.smoothing import SmoothingProblem
-from seqprob.models.ngram.tuning import tune
+from seqprob.models.ngram.trie_problem import TrieProblem
+from seqprob.models.ngram.tuning import Parameters, tune
 from seqprob.ops.segments import owners
 from seqprob.ops.trie import BackoffTables, Column
 from seqprob.runtime import memory
+from seqprob.runtime.budget import Budget
 from seqprob.runtime.progress import progress
 from seqprob.runtime.threads import parallel_map
+
+Estimate = tuple[BackoffTables, list[dict[str, Any]]]
 
 
 class FallbackWarning(UserWarning):
@@ -24,8 +29,12 @@ class FallbackWarning(UserWarning):
 
 
 def estimate(
-    counts: NGramCounts, smoother: Smoother, valid: Packed | None, min_counts: Sequence[int]
-) -> tuple[BackoffTables, list[dict[str, Any]]]:
+    counts: NGramCounts,
+    smoother: Smoother,
+    valid: Packed | None,
+    min_counts: Sequence[int],
+    budget: Budget | None = None,
+) -> Estimate:
     """The tables, and the parameters that each order was smoothed with.
 
     Args:
@@ -33,12 +42,11 @@ def estimate(
         smoother: How.
         valid: Text for any `Tunable` parameters; by default a part of the counted text.
         min_counts: For each order from 2 up, the least count of a listed n-gram.
+        budget: What tuning must stay within.
     """
-    problem = SmoothingProblem(counts, smoother)
+    problem = TrieProblem(counts, smoother)
     trie = problem.trie
-    proposed = parallel_map(smoother.parameters, problem.levels, trie.device)
-    _report_fallbacks(problem.levels)
-    parameters = tune(problem, proposed, valid)
+    parameters = choose_parameters(problem, valid, counts.sample, budget)
 
     log_probs = memory.empty(len(trie), torch.float32, trie.device)
     backoffs = memory.empty(len(trie.first) - 1, torch.float32, trie.device)
@@ -49,21 +57,39 @@ def estimate(
             probs = _fill(
                 problem, order, parameters[order - 1], min_count, probs, log_probs, backoffs
             )
-            advance(len(problem.levels[order - 1].counts))
+            advance(len(problem.smoothed[order - 1]))
     if smoother.penalty is not None:
         backoffs.zero_()
     tables = BackoffTables(trie, Column(log_probs), Column(backoffs))
-    try:
-        tables.check_values()
-    except ValueError as error:
-        raise ValueError(f"{error}: split() must give finite counts of 0 or more") from None
+    check_smoothed(log_probs, backoffs)
     if max(min_counts, default=1) > 1:
         tables = tables.select(_frequent(counts, min_counts))
-    return tables, [{name: value.tolist() for name, value in p.items()} for p in parameters]
+    return tables, as_plain_data(parameters)
+
+
+def choose_parameters(
+    problem: SmoothingProblem, valid: Packed | None, sample: Packed, budget: Budget | None
+) -> Parameters:
+    """What the smoother proposes for each order, tuned on `valid` or else on a counted `sample`."""
+    device = problem.unigram_counts.device
+    proposed = parallel_map(problem.smoother.parameters, problem.levels, device)
+    _report_fallbacks(problem.levels)
+    return tune(problem, proposed, valid, sample, budget)
+
+
+def as_plain_data(parameters: Parameters) -> list[dict[str, Any]]:
+    return [{name: value.tolist() for name, value in level.items()} for level in parameters]
+
+
+def check_smoothed(*logs: Tensor) -> None:
+    if any(len(values) and not values.max() < math.inf for values in logs):
+        raise ValueError(
+            "smoothing gave NaN or infinity: split() must give finite counts of 0 or more"
+        )
 
 
 def _fill(
-    problem: SmoothingProblem,
+    problem: TrieProblem,
     order: int,
     parameters: Mapping[str, Tensor],
     min_count: int,
@@ -72,7 +98,7 @@ def _fill(
     backoffs: Tensor,
 ) -> Tensor:
     """Write one order into the tables. Returns its probabilities, in float64 for the next."""
-    trie, counts = problem.trie, problem.levels[order - 1].counts
+    trie, counts = problem.trie, problem.smoothed[order - 1]
     start, lower_start = trie.starts[order - 1], trie.starts[order - 2]
     probs = memory.empty(len(counts) if order < trie.order else 0, torch.float64, trie.device)
 
@@ -100,12 +126,12 @@ def _frequent(counts: NGramCounts, min_counts: Sequence[int]) -> Tensor:
 
 
 def _report_fallbacks(levels: Sequence[Level]) -> None:
-    failed = [level for level in levels if level.fallback and len(level.counts)]
+    failed = [level for level in levels if level.fallback and not level.is_empty]
     if failed:
         orders = ", ".join(str(level.order) for level in failed)
         warnings.warn(
             f"the counts of order {orders} are too few or too even to estimate discounts from, "
             f"as is usual for small, repeated or character text; using {failed[0].fallback}",
             FallbackWarning,
-            stacklevel=4,
+            stacklevel=6,
         )

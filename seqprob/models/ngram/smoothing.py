@@ -1,49 +1,74 @@
 """One order's probabilities from a smoother's kept counts and reserves."""
 
-from collections.abc import Mapping
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor
 
-from seqprob.models.ngram.counts import NGramCounts
+from seqprob.data import Packed
 from seqprob.models.ngram.smoothers import Level, NGrams, Smoother
+
+Result = TypeVar("Result")
 
 # With less lower-order mass than this left for unseen words, there is nowhere to back off to.
 _NO_MASS = 1e-9
 
 
-class SmoothingProblem:
-    """Counts as one smoother wants them. Estimation and tuning both work through this."""
+class Extensions(NamedTuple):
+    """All the N n-grams that extend some contexts, in the order of their rows."""
 
-    def __init__(self, counts: NGramCounts, smoother: Smoother) -> None:
-        self.counts, self.smoother, self.trie = counts, smoother, counts.trie
-        self.levels = self._levels()
-        # The n-grams of each order that start with <s> are one run of rows.
-        self._openings = [slice(counts.vocabulary.bos_id, counts.vocabulary.bos_id + 1)]
-        for _ in range(2, counts.order):
-            self._openings.append(self.trie.successors(self._openings[-1])[0])
+    rows: Tensor
+    owners: Tensor
+    """`[N]`: the place of each one's context among those asked for."""
+    counts: Tensor
+    suffixes: Tensor
+    """`[N]`: the row of each without its first word."""
 
-    def _levels(self) -> list[Level]:
-        trie, raw = self.trie, self.counts.counts
-        levels = [Level(trie.order, raw[trie.level(trie.order)])]
-        for order in range(trie.order - 1, 0, -1):
-            rows = trie.level(order)
-            suffixes = self.counts.suffixes[trie.level(order + 1)] - rows.start
-            lower = self.smoother.lower_counts(raw[rows], levels[0].counts, suffixes)
-            levels.insert(0, Level(order, lower))
-        levels[0].counts = levels[0].counts.clone()
-        levels[0].counts[self.counts.vocabulary.bos_id] = 0
-        return levels
+
+class SmoothingProblem(ABC):
+    """Counts as one smoother wants them. Estimation and tuning both work through this.
+
+    Rows ascend with the n-grams of one order, and a unigram's row is its word.
+
+    Attributes:
+        levels: One for each order.
+        events: How many were counted.
+        unigram_counts: `[V]`, with 0 for `<s>`.
+        openings: For each order below the last but one, the rows that start with `<s>`.
+    """
+
+    smoother: Smoother
+    order: int
+    bos: int
+    levels: list[Level]
+    events: int
+    unigram_counts: Tensor
+    openings: list[slice]
+
+    @abstractmethod
+    def event_rows(self, sentences: Packed) -> list[tuple[Tensor, Tensor]]:
+        """For each order: the rows of every event's context and n-gram, negative where unseen."""
+
+    @abstractmethod
+    def without(self, sentences: Packed) -> Self:
+        """The problem had these counted sentences been held out."""
+
+    @abstractmethod
+    def map_extensions(
+        self, function: Callable[[Extensions], Result], order: int, contexts: Tensor
+    ) -> list[Result]:
+        """Results for the n-grams of this order after ascending rows, some contexts at a time."""
 
     def unigrams(self, parameters: Mapping[str, Any]) -> Tensor:
         """`[V]`: P(w)."""
-        counts, size = self.levels[0].counts, self.trie.size - 1
+        counts, size = self.unigram_counts, len(self.unigram_counts) - 1
         seen = counts.nonzero()[:, 0]
         ngrams = NGrams(counts[seen].double(), torch.zeros_like(seen), 1, size)
-        uniform = ngrams.counts.new_full((self.trie.size,), 1 / size)
-        uniform[self.counts.vocabulary.bos_id] = 0
-        if self.smoother.uniform_below and self.trie.order > 1:
+        uniform = ngrams.counts.new_full((size + 1,), 1 / size)
+        uniform[self.bos] = 0
+        if self.smoother.uniform_below and self.order > 1:
             return uniform
         probs, weight = smooth(self.smoother, ngrams, parameters, uniform[seen])
         if (penalty := self.smoother.penalty) is not None:
@@ -60,14 +85,19 @@ class SmoothingProblem:
         listed: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """`smooth` for the successors of these rows, at an order above 1."""
-        if self.smoother.uniform_below and order < self.trie.order:
+        if self.smoother.uniform_below and order < self.order:
             # Here only a context that starts its sentence is as long as it can be.
             if isinstance(context_rows, slice):
                 context_rows = torch.arange(context_rows.start, context_rows.stop).to(lower.device)
-            opening = self._openings[order - 2]
+            opening = self.openings[order - 2]
             opens = ngrams.spread((context_rows >= opening.start) & (context_rows < opening.stop))
             listed = opens if listed is None else listed & opens
         return smooth(self.smoother, ngrams, parameters, lower, listed)
+
+
+def or_own_counts(passed_down: Tensor, counts: Tensor) -> Tensor:
+    """An n-gram that starts a sentence is the suffix of nothing, and keeps its own count."""
+    return passed_down.where(passed_down > 0, counts)
 
 
 def smooth(

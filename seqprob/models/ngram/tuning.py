@@ -6,6 +6,7 @@ and L-BFGS follows the gradient through it.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,23 +14,41 @@ from torch import Tensor
 
 from seqprob.data import Packed
 from seqprob.models.ngram.counts import HELD_OUT_EVENTS
-from seqprob.models.ngram.smoothers import NGrams, Tunable
-from seqprob.models.ngram.smoothing import SmoothingProblem
-from seqprob.ops.segments import owners, ranges
+from seqprob.models.ngram.smoothers import BY_NAME, Level, NGrams, Smoother, Tunable
+from seqprob.models.ngram.smoothing import Extensions, SmoothingProblem
+from seqprob.runtime import ranks
+from seqprob.runtime.budget import MIB, Budget
 from seqprob.runtime.progress import progress
 
 Parameters = list[dict[str, Tensor]]
 
 _FEWEST_OWN_EVENTS = 100  # a smaller part of the training text would tune to noise
 _MAX_EVALUATIONS = 60
+_ROW_BYTES = 200  # of an n-gram in the likelihood, with what its gradient keeps
+
+OPTIMISER_BYTES = 130 * MIB
+"""What torch imports along with its first optimiser."""
+
+
+def is_tuned(smoother: Smoother) -> bool:
+    """Whether it may ask for tuning. A user's own is not tried on made-up counts."""
+    if type(smoother) not in BY_NAME.values():
+        return type(smoother).parameters is not Smoother.parameters
+    counts = torch.arange(1, 33)
+    proposed = smoother.parameters(Level(1, counts, 10**6 // counts**2))
+    return any(isinstance(value, Tunable) for value in proposed.values())
 
 
 @torch.inference_mode(False)
 def tune(
-    problem: SmoothingProblem, proposed: Sequence[Mapping[str, Any]], valid: Packed | None
+    problem: SmoothingProblem,
+    proposed: Sequence[Mapping[str, Any]],
+    valid: Packed | None,
+    sample: Packed,
+    budget: Budget | None,
 ) -> Parameters:
     """Each order's parameters as tensors, with every `Tunable` replaced by its best value."""
-    device = problem.trie.device
+    device = problem.unigram_counts.device
 
     def tensor(value: Any) -> Tensor:
         return torch.as_tensor(value, dtype=torch.float64, device=device)
@@ -44,23 +63,23 @@ def tune(
         for name, p in level.items()
         if isinstance(p, Tunable)
     }
-    held_out = problem.counts.sample if valid is None else valid
+    held_out = sample if valid is None else valid
     if not bounds:
         return starts
     if valid is None and held_out.event_count < _FEWEST_OWN_EVENTS:
-        if problem.counts.counts[: problem.trie.size].sum() > 100 * _FEWEST_OWN_EVENTS:
+        if problem.events > 100 * _FEWEST_OWN_EVENTS:
             raise ValueError(
                 "this smoother is tuned on held-out sentences, and the training text has too few "
                 "lines to spare any; give valid text, or give the smoother's settings"
             )
         return starts
-    if held_out.event_count > 2 * HELD_OUT_EVENTS:
+    if held_out.event_count > 2 * HELD_OUT_EVENTS and len(held_out) > 1:
         held_out = held_out.held_out(HELD_OUT_EVENTS / held_out.event_count)
     if valid is None:
-        problem = SmoothingProblem(problem.counts.without(held_out), problem.smoother)
+        problem = problem.without(held_out)
 
     with torch.enable_grad(), progress("Tuning") as advance:
-        likelihood = HeldOutLikelihood(problem, held_out)
+        likelihood = HeldOutLikelihood(problem, held_out, budget)
         # Each free value is the logit of a parameter's place between its bounds, in logs.
         free = {
             (order, name): ((starts[order][name].log() - low) / (high - low)).logit(1e-4)
@@ -89,8 +108,8 @@ def tune(
             line_search_fn="strong_wolfe",
         )
         optimiser.step(loss)
-    with torch.no_grad():
-        return current()
+    with torch.no_grad():  # machines of two kinds may round differently
+        return [{k: ranks.from_first(v) for k, v in level.items()} for level in current()]
 
 
 @dataclass
@@ -107,41 +126,45 @@ class _Met:
 class HeldOutLikelihood:
     """The mean log-probability of some text, as a function of the smoother's parameters."""
 
-    def __init__(self, problem: SmoothingProblem, text: Packed) -> None:
+    def __init__(self, problem: SmoothingProblem, text: Packed, budget: Budget | None) -> None:
         self.problem = problem
-        (_, self.words), *longer = problem.counts.event_rows(text)
+        (_, self.words), *longer = problem.event_rows(text)
         self.levels: list[_Met] = []
-        lower_rows = torch.arange(problem.trie.size, device=problem.trie.device)
+        size = len(problem.unigram_counts)
+        lower_rows = torch.arange(size, device=self.words.device)
+        held = size
         for order, (event_contexts, event_rows) in enumerate(longer, 2):
             context_rows = event_contexts[event_contexts >= 0].unique().long()
-            rows, ngrams = self._successors(order, context_rows, event_rows)
-            if not len(rows):
+            condense = partial(self._condense, event_rows.unique().long())
+            parts = problem.map_extensions(condense, order, context_rows)
+            if not (found := sum(len(part[0]) for part in parts)):
                 break
-            suffixes = _places(lower_rows, problem.counts.suffixes[rows])
+            held += found
+            if budget is not None:
+                budget.require(OPTIMISER_BYTES + _ROW_BYTES * held, "to tune this smoother")
+            rows, owners, counts, suffixes, copies = map(torch.cat, zip(*parts, strict=True))
+            ngrams = NGrams(counts, owners, len(context_rows), size - 1, copies)
             events = _places(context_rows, event_contexts), _places(rows, event_rows)
-            self.levels.append(_Met(context_rows, ngrams, suffixes, *events))
+            self.levels.append(_Met(context_rows, ngrams, _places(lower_rows, suffixes), *events))
             lower_rows = rows
 
-    def _successors(self, order: int, contexts: Tensor, met: Tensor) -> tuple[Tensor, NGrams]:
-        trie = self.problem.trie
-        fanouts = (trie.first[contexts + 1] - trie.first[contexts]).long()
-        rows, owner, copies = ranges(trie.first[contexts].long(), fanouts), owners(fanouts), None
-        counts = self.problem.levels[order - 1].counts[rows - trie.starts[order - 1]].double()
-        if self.problem.smoother.interpolated and len(rows):
-            # An n-gram that no event meets matters only by its count, so one row can stand for
-            # all of a context's with that count.
-            keys = owner << 32 | counts.float().view(torch.int32)
-            is_met = _places(rows, met)
-            is_met = is_met[is_met >= 0]
-            keys[is_met] = -1 - is_met
-            _, groups, sizes = keys.unique(return_inverse=True, return_counts=True)
-            places = torch.arange(len(rows), device=rows.device)
-            chosen = (
-                torch.zeros_like(sizes).scatter_reduce_(0, groups, places, "amax").sort().values
-            )
-            copies = sizes[groups[chosen]].double()
-            rows, owner, counts = rows[chosen], owner[chosen], counts[chosen]
-        return rows, NGrams(counts, owner, len(contexts), trie.size - 1, copies)
+    def _condense(self, met: Tensor, extensions: Extensions) -> tuple[Tensor, ...]:
+        """The extensions that are needed, and how many each stands for."""
+        rows, owners, counts, suffixes = extensions
+        counts = counts.double()
+        if not (self.problem.smoother.interpolated and len(rows)):
+            return rows, owners, counts, suffixes, torch.ones_like(counts)
+        # An n-gram that no event meets matters only by its count, so one row can stand for all of
+        # a context's with that count.
+        keys = owners << 32 | counts.float().view(torch.int32)
+        is_met = _places(rows, met[(met >= rows[0]) & (met <= rows[-1])])
+        is_met = is_met[is_met >= 0]
+        keys[is_met] = -1 - is_met
+        _, groups, sizes = keys.unique(return_inverse=True, return_counts=True)
+        places = torch.arange(len(rows), device=rows.device)
+        chosen = torch.zeros_like(sizes).scatter_reduce_(0, groups, places, "amax").sort().values
+        columns = (column[chosen] for column in (rows, owners, counts, suffixes))
+        return *columns, sizes[groups[chosen]].double()
 
     def __call__(self, parameters: Parameters) -> Tensor:
         probs = self.problem.unigrams(parameters[0])

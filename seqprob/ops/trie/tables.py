@@ -23,8 +23,16 @@ TOO_LONG = -2
 """In place of a row: the text so far is shorter than this context."""
 
 # Torch runs an operation on fewer than 32,768 elements on one thread, and it stays in the cache.
-_CPU_CHUNK = 30_000
+CPU_CHUNK = 30_000
 _GPU_CHUNK = 1 << 24
+
+
+def check_rows(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise ValueError(
+            f"a model lists at most {MAX_ROWS:,} n-grams, and this one has {rows:,} or more; "
+            "use cutoffs or a lower order"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +55,7 @@ class Trie:
     @classmethod
     def from_levels(cls, words: Sequence[Tensor], fanouts: Sequence[Tensor]) -> Self:
         """From each order's last words, and each lower order's numbers of successors."""
-        if (rows := sum(map(len, words))) > MAX_ROWS:
-            raise ValueError(f"{rows:,} n-grams are more than the limit of {MAX_ROWS:,}")
+        check_rows(sum(map(len, words)))
         first = memory.concatenate([words[0].new_tensor([len(words[0])]), *fanouts])
         return cls(len(words), memory.concatenate(words), first.cumsum_(0))
 
@@ -95,7 +102,7 @@ class Trie:
 
     @property
     def _chunk(self) -> int:
-        return _CPU_CHUNK if self.words.is_cpu else _GPU_CHUNK
+        return CPU_CHUNK if self.words.is_cpu else _GPU_CHUNK
 
     def to(self, device: torch.device) -> "Trie":
         return Trie(self.order, self.words.to(device), self.first.to(device))

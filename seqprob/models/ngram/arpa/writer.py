@@ -11,13 +11,23 @@ from seqprob.data.tokenizer import split_fields
 from seqprob.models.ngram.arpa.header import format_header
 from seqprob.models.ngram.arpa.numbers import MAX_FIELD_BYTES, format_lines
 from seqprob.ops.trie import BackoffTables
+from seqprob.runtime import memory, ranks
 from seqprob.runtime.files import PathLike, atomic_output
 from seqprob.runtime.progress import progress
 from seqprob.runtime.threads import parallel_stream
 
 
 def write_arpa(path: PathLike, tables: BackoffTables, vocabulary: Vocabulary) -> None:
-    """Write the tables, compressed as the name says. An earlier file survives any failure."""
+    """Write the tables, compressed as the name says. An earlier file survives any failure.
+
+    Inside `distributed()` the first rank writes, and the others wait for it.
+    """
+    if ranks.is_first():
+        _write(path, tables, vocabulary)
+    ranks.barrier()
+
+
+def _write(path: PathLike, tables: BackoffTables, vocabulary: Vocabulary) -> None:
     tables, spellings = tables.to(torch.device("cpu")), _spellings(vocabulary)
     trie, lengths = tables.trie, np.diff(spellings.bounds)[:, 0]
     counts = np.diff(trie.starts).tolist()
@@ -38,6 +48,7 @@ def write_arpa(path: PathLike, tables: BackoffTables, vocabulary: Vocabulary) ->
             chunks = trie.row_chunks(order)
             for text in parallel_stream(partial(lines, order), chunks):
                 file.write(text)
+                memory.release_mapped()
                 advance(counts[order - 1] / len(chunks))
         file.write(b"\n\\end\\\n")
 

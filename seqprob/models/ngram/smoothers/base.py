@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from seqprob.runtime import memory
+
 
 @dataclass(frozen=True)
 class Tunable:
@@ -19,25 +21,31 @@ class Tunable:
     high: float | Sequence[float] = 1e8
 
 
-@dataclass
 class Level:
     """All the n-grams of one order, as `Smoother.parameters` sees them.
 
-    Attributes:
+    Args:
         order: Their length.
-        counts: Their counts, which below the top order come from `Smoother.lower_counts`.
+        counts: Their counts, which below the top order follow from `Smoother.passed_down`.
+        copies: How many n-grams each of the counts stands for, if not one.
+
+    Attributes:
         fallback: A smoother sets this to say what it used where its estimate failed.
     """
 
-    order: int
-    counts: Tensor
-    fallback: str | None = None
+    def __init__(self, order: int, counts: Tensor, copies: Tensor | None = None) -> None:
+        self.order, self._counts, self._copies = order, counts, copies
+        self.is_empty = not len(counts)
+        self.fallback: str | None = None
 
     @cached_property
     def counts_of_counts(self) -> Tensor:
         """Entry c is how many n-grams were seen c times. It has at least 16 entries."""
-        whole = self.counts.round().int() if self.counts.is_floating_point() else self.counts
-        return torch.bincount(whole, minlength=16).cpu()
+        whole = self._counts.round().int() if self._counts.is_floating_point() else self._counts
+        if self._copies is None:
+            return torch.bincount(whole, minlength=16).cpu()
+        size = 16 if self.is_empty else max(int(whole.max()) + 1, 16)
+        return memory.sparse_zeros(size).index_add_(0, whole, self._copies)
 
 
 @dataclass
@@ -110,22 +118,12 @@ class Smoother(ABC):
     def split(self, ngrams: NGrams, *args: Any, **parameters: Any) -> tuple[Tensor, Tensor | float]:
         """(kept `[N]`, reserve `[C]` or one number), none negative. Parameters come as tensors."""
 
-    def lower_counts(self, counts: Tensor, longer_counts: Tensor, suffixes: Tensor) -> Tensor:
-        """The counts to smooth at a lower order.
+    def passed_down(self, counts: Tensor) -> Tensor | None:
+        """`[N]`: what n-grams with these counts add to those of their suffixes, one order down.
 
-        Args:
-            counts: Its own counts `[M]`.
-            longer_counts: `[N]`: the counts smoothed at the order above.
-            suffixes: `[N]`: for each of those n-grams, the index in `counts` of its suffix.
+        None, whatever the counts, leaves the lower orders their own.
         """
-        if not self.continuation:
-            return counts
-        return or_own_counts(torch.bincount(suffixes, minlength=len(counts)).int(), counts)
-
-
-def or_own_counts(passed_down: Tensor, counts: Tensor) -> Tensor:
-    """An n-gram that starts a sentence is the suffix of nothing, and keeps its own count."""
-    return passed_down.where(passed_down > 0, counts)
+        return counts > 0 if self.continuation else None
 
 
 def fixed_or(value: float | None, tunable: Tunable) -> float | Tunable:

@@ -6,14 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seqprob.models.ngram.smoothers.base import (
-    Level,
-    NGrams,
-    Smoother,
-    Tunable,
-    fixed_or,
-    or_own_counts,
-)
+from seqprob.models.ngram.smoothers.base import Level, NGrams, Smoother, Tunable, fixed_or
 from seqprob.runtime.checks import check_number
 
 _FALLBACK = (0.5, 1.0, 1.5)
@@ -145,9 +138,8 @@ class PitmanYor(Smoother):
             "strength": fixed_or(self.strength, Tunable(1, low=1e-3, high=1e5)),
         }
 
-    def lower_counts(self, counts: Tensor, longer_counts: Tensor, suffixes: Tensor) -> Tensor:
-        tables = longer_counts.double() ** self.growth
-        return or_own_counts(torch.bincount(suffixes, tables, len(counts)).double(), counts)
+    def passed_down(self, counts: Tensor) -> Tensor:
+        return counts.double() ** self.growth
 
     def split(self, ngrams: NGrams, discount: Tensor, strength: Tensor) -> tuple[Tensor, Tensor]:
         tables = ngrams.counts**self.growth

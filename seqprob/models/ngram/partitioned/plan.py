@@ -1,0 +1,132 @@
+"""How large each part of the work may be.
+
+The bytes for each item allow for the worst text, in which no n-gram occurs twice.
+"""
+
+from dataclasses import dataclass
+
+import torch
+
+from seqprob.data import Tokenizer
+from seqprob.data.blocks import BLOCK_SIZE
+from seqprob.models.ngram.tuning import OPTIMISER_BYTES
+from seqprob.runtime import ranks
+from seqprob.runtime.budget import MIB, Budget, free_bytes
+from seqprob.runtime.threads import thread_count
+
+_LEAST_WORK = 48 * MIB
+_LEAST_BLOCK = 1 << 16
+_TOKENISING = {"whitespace": 16, "prose": 40, "characters": 64, "subwords": 256}  # a byte of text
+_READ_AHEAD = 24
+_NEW_WORD = 330  # making a vocabulary of the words that were read
+_SMOOTHED_WORD = 120  # unigrams, and a context that every word follows
+_PAGE_ROW = 24
+_PART_ROW = 320
+_CACHED_PART = 1 << 18
+_RUN_PIECE = 1 << 12  # a part should read this many n-grams from each run
+_ROUTE = 48  # between one run and one part
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The same on all ranks.
+
+    Attributes:
+        run: The tokens that are counted at once.
+        part: The n-grams that a thread merges or smooths at once.
+        page: The rows of one order that are held for the order above to refer to.
+    """
+
+    run: int
+    part: int
+    page: int
+
+
+class Plan:
+    """Shares a budget among the steps of one fit, and refuses one that is too small.
+
+    Args:
+        budget: For this process.
+        order: Of the model.
+        device: Where to count.
+        tuned: Whether the smoother will be tuned.
+        cut: Whether there are cutoffs.
+    """
+
+    def __init__(
+        self, budget: Budget, order: int, device: torch.device, tuned: bool, cut: bool
+    ) -> None:
+        self.budget, self._device = budget, device
+        self._optimiser = OPTIMISER_BYTES * tuned
+        self._threads = max(ranks.gather(thread_count()))
+        sorting = 80 * (device.type != "cpu")
+        self._counted_token = max(32 + 24 * (order - 1), 48) + sorting
+        self._fitted_row = 36 + 48 * (tuned or cut)
+        self._fitted_token = 64 + self._fitted_row * (order - 1) + 100 * tuned + sorting
+        if budget.given:
+            budget.require(_LEAST_WORK + self._optimiser, "to fit a model")
+        self._reading = max(budget.spare() // 4, _LEAST_WORK // 2)
+
+    def _spare(self, words: int) -> int:
+        spare = self.budget.spare() - _SMOOTHED_WORD * words
+        if self._device.type == "cuda":
+            spare = min(spare, *ranks.gather(free_bytes(self._device) * 3 // 4))
+        return max(spare, _LEAST_WORK)
+
+    def block_size(self, tokenizer: Tokenizer) -> int:
+        """The bytes of text that a thread tokenises at once."""
+        size = self._reading // (self._threads * (_TOKENISING[tokenizer.kind] + _READ_AHEAD))
+        return max(min(size, BLOCK_SIZE // min(ranks.world_size(), 8)), _LEAST_BLOCK)
+
+    def check_block(self, size: int, tokenizer: Tokenizer) -> None:
+        """A block may be larger than was asked, if it holds a text that cannot be cut."""
+        if (needed := size * _TOKENISING[tokenizer.kind]) > self._reading:
+            self.budget.require(needed, f"for a sentence or row of about {size:,} bytes")
+
+    def check_reading(self, words: int) -> None:
+        """The distinct words are the one thing that must fit in memory."""
+        if words > _LEAST_BLOCK:
+            later = (_NEW_WORD + _SMOOTHED_WORD) * words + self._optimiser
+            purpose = f"for the first {words:,} distinct words of this text"
+            self.budget.require(_LEAST_WORK + 100 * words, purpose, later)
+
+    def check_vocabulary(self, words: int, made: bool) -> None:
+        if self.budget.given or words > _LEAST_BLOCK:
+            making = 0 if made else _NEW_WORD * words
+            using = _SMOOTHED_WORD * words + _LEAST_WORK + self._optimiser
+            purpose = f"for the {words:,} distinct words of this text"
+            self.budget.require(making or using, purpose, making and using)
+
+    def check_counts(self, rows: int) -> None:
+        """Counts that are given whole are smoothed whole."""
+        if self.budget.given:
+            needed = rows * self._fitted_row + self._optimiser
+            self.budget.require(needed, "to smooth these counts at once (give their text instead)")
+
+    def tokens_in_memory(self, words: int = 0) -> int:
+        """The most tokens that can be fitted without partitioning them."""
+        if ranks.world_size() > 1:
+            return 0
+        return max(self._spare(words) - self._optimiser, _LEAST_WORK) // self._fitted_token
+
+    def sizes(self, tokens: int, words: int) -> Sizes:
+        spare = wanted = self._spare(words)
+        while _ROUTE * self._routes(self._sizes(wanted, tokens), tokens) > wanted // 8:
+            wanted += wanted // 8
+        if wanted > spare:
+            self.budget.require(wanted + _SMOOTHED_WORD * words, f"for {tokens:,} tokens")
+        return self._sizes(wanted, tokens)
+
+    def _sizes(self, spare: int, tokens: int) -> Sizes:
+        run = min(spare // self._counted_token, 1 << 30)
+        later = max(spare - self._optimiser, _LEAST_WORK)
+        part = min(
+            max(_CACHED_PART, _RUN_PIECE * (tokens // run)),
+            later // (2 * _PART_ROW * self._threads),
+            1 << 23,
+        )
+        return Sizes(run, part, min(later // _PAGE_ROW, 1 << 30))
+
+    @staticmethod
+    def _routes(sizes: Sizes, tokens: int) -> int:
+        return (tokens // sizes.run + ranks.world_size()) * (tokens // sizes.part + 1)
