@@ -158,3 +158,10 @@ def test_damaged_weights_are_refused(pair, weights):
     state = sp.MixtureLM(pair, [1, 1]).state_dict()
     with pytest.raises(ValueError, match="sum to 1"):
         sp.MixtureLM().load_state_dict(state | {"tables.weights": torch.tensor([weights] * 2)})
+
+
+def test_a_fit_that_failed_half_way_leaves_no_model_with_the_old_text():
+    mixture = sp.MixtureLM([sp.NGramLM(2), sp.ClassLM({"the": "D"}, order=1)])
+    with pytest.raises(ValueError, match="no word"):
+        mixture.fit(["x y"], ["y x"])
+    assert "x" not in mixture.fit(TRAIN, TEST).vocabulary

@@ -104,10 +104,10 @@ def fit_members(
 
     Words come in bursts, so their counts differ more than their probabilities do.
     """
-    expected, settled = counts + novel_counts(counts, vocabulary).double(), counts > 1
+    expected, seen = counts + novel_counts(counts, vocabulary).double(), counts > 0
 
     def table(prior: int) -> Tensor:
-        return member_log_probs(word_classes, expected + prior * settled)
+        return member_log_probs(word_classes, expected + prior * seen)
 
     prior = 0
     if valid is not None:

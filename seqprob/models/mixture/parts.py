@@ -52,8 +52,9 @@ def chosen_tokenizer(models: Iterable[LanguageModel]) -> Tokenizer | None:
     return None
 
 
-def united(vocabularies: Sequence[Vocabulary]) -> Vocabulary:
-    """The first vocabulary, with the others' words added."""
+def united(models: Sequence[LanguageModel]) -> Vocabulary:
+    """The first model's vocabulary, with the others' words added."""
+    vocabularies = [model.vocabulary for model in models]
     first = vocabularies[0]
     return (
         first

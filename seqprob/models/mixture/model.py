@@ -9,32 +9,23 @@ from torch import Tensor, nn
 
 from seqprob.contracts import LanguageModel, State
 from seqprob.data import (
-    Corpus,
     CorpusSource,
     Packed,
-    Tokenizer,
     TokenizerSource,
-    Vocabulary,
     VocabularySource,
-    as_corpus,
 )
-from seqprob.evaluation.scoring import Protocol, event_scores
-from seqprob.models import mixture_parts as parts
 from seqprob.models.base import BaseLM
 from seqprob.models.loading import model_class
-from seqprob.models.mixture_weights import learn_context_weights, learn_weights, scaled_weights
+from seqprob.models.mixture import fitting, parts
+from seqprob.models.mixture.fitting import Text
+from seqprob.models.mixture_weights import scaled_weights
 from seqprob.models.saved import SavedModel
 from seqprob.models.tables import Tables
 from seqprob.models.word_maps import WordMap
 from seqprob.ops.logspace import logaddexp
-from seqprob.ops.segments import repeat
-from seqprob.runtime import ranks
 from seqprob.runtime.files import PathLike
 
-Text = Corpus | Packed
-
 _HELD_OUT = 0.05
-_FEWEST_STREAM_EVENTS = 20
 
 
 class MixtureLM(BaseLM):
@@ -127,118 +118,43 @@ class MixtureLM(BaseLM):
             valid: Held-out text, for them and for the weights. Without it, the models are fitted
                 twice: first on most of `train`, so that the rest can teach the weights.
         """
-        own = self._models_to_fit(train is not None, valid is not None)
-        tokenizer = self._tokenizer or parts.chosen_tokenizer([self, *self._components])
-        tokenizer = tokenizer or getattr(train, "tokenizer", None)
-        text, held = (self._read(source, tokenizer) for source in (train if own else None, valid))
-        self._vocabulary = None  # a failure must not leave old weights over new models
-        learns, refits = self._given_weights is None, held is None
-        if learns and refits and text is not None and len(text) > 1:
+        models, learns = self._components, self._given_weights is None
+        earlier = self.details.get("fitted_models", [])
+        places = fitting.places_to_fit(models, earlier, train is not None)
+        if learns and valid is None and (train is None or len(places) < len(models)):
+            raise ValueError("give valid: text that no fitted model has seen, to learn weights on")
+        tokenizer = parts.chosen_tokenizer([self, *models]) or getattr(train, "tokenizer", None)
+        text, held = (fitting.read(t, tokenizer) for t in (train if places else None, valid))
+        details = {"fitted_models": sorted({*earlier, *places})}
+        # A failure must not leave old weights over new models.
+        self._vocabulary, self.details = None, details
+
+        def fit_models(train: Text | None, valid: Text | None) -> None:
+            for place in places:
+                fitting.fit_component(models[place], train, valid, self._fixed, tokenizer)
+
+        rest = text
+        if learns and held is None and text is not None and len(text) > 1:
             rest, held = text.split(_HELD_OUT)
-            self._fit_models(own, rest, held, tokenizer)
-            scores = self._held_out_scores(held)
-            self._fit_models(own, text, None, tokenizer)
-        else:
-            self._fit_models(own, text, held, tokenizer)
-            scores = self._held_out_scores(held) if learns and held is not None else []
-        with self._fitting(self._united_vocabulary(), {"fitted_models": own}):
+        fit_models(rest, held)
+        held = held if learns else None
+        scores = [] if held is None else fitting.held_out_scores(models, self._fixed, held)
+        if rest is not text:
+            fit_models(text, None)
+        with self._fitting(self._fixed or parts.united(models), details):
             self._mapped()
             self._set_weights(scores, held)
         return self.eval()
 
-    def _models_to_fit(self, has_train: bool, has_valid: bool) -> list[int]:
-        """The places of the unfitted models, and of those that an earlier fit had to fit."""
-        models = self._components
-        if not models:
-            raise ValueError("a mixture needs at least one model")
-        own = {place for place, model in enumerate(models) if not parts.is_fitted(model)}
-        if has_train:
-            own |= set(self.details.get("fitted_models", []))
-        elif lacking := [
-            models[place] for place in own if not isinstance(models[place], MixtureLM)
-        ]:
-            raise ValueError(
-                f"the mixture's {type(lacking[0]).__name__} is not fitted; give training text too"
-            )
-        if (
-            self._given_weights is None
-            and not has_valid
-            and not (has_train and len(own) == len(models))
-        ):
-            raise ValueError(
-                "give valid: text that the fitted models have not seen, for the weights"
-            )
-        return sorted(own)
-
-    def _read(
-        self, source: CorpusSource | Packed | None, tokenizer: Tokenizer | None
-    ) -> Text | None:
-        """Read once: every model needs the text, and it may come from an iterator."""
-        if source is None or isinstance(source, Packed):
-            return source
-        return as_corpus(source, Tokenizer.of(tokenizer))
-
-    def _fit_models(
-        self, places: list[int], train: Text | None, valid: Text | None, tokenizer: Tokenizer | None
-    ) -> None:
-        for place in places:
-            model: Any = self.models[place]
-            if self._fixed is not None:
-                model.fix_vocabulary(self._fixed)
-            elif model._fixed is None:
-                model._tokenizer = model._tokenizer or tokenizer
-            model.fit(train, valid)
-
-    def _united_vocabulary(self) -> Vocabulary:
-        return self._fixed or parts.united([model.vocabulary for model in self._components])
-
-    def _held_out_scores(self, text: Text) -> list[Tensor]:
-        """`[M, N]` under the sentence protocol and then, if it differs, under `stream`."""
-        vocabulary, models = self._united_vocabulary(), self._components
-        if (
-            isinstance(text, Packed)
-            and not self._fixed
-            and any(m.vocabulary != vocabulary for m in models)
-        ):
-            raise ValueError("the models' vocabularies differ, so valid must be text and not ids")
-        sentences = vocabulary.encode_corpus(text).to(self.device)
-        events = sentences.events(vocabulary.eos_id)
-
-        def score(model: LanguageModel, protocol: Protocol) -> Tensor:
-            words = parts.word_map(model, vocabulary)
-            with ranks.alone():
-                log_probs = event_scores(model, words.own_sentences(sentences), protocol)
-            return words.divide(log_probs, events).double()
-
-        alone = torch.stack([score(model, "sentence") for model in models])
-        if not self.carries_state:
-            return [alone]
-        pairs = zip(models, alone, strict=True)
-        return [
-            alone,
-            torch.stack([score(m, "stream") if m.carries_state else s for m, s in pairs]),
-        ]
-
-    def _set_weights(self, scores: list[Tensor], text: Text | None) -> None:
-        """A cache is worth far more in a document than in a sentence, so each gets its weights."""
+    def _set_weights(self, scores: list[Tensor], held: Text | None) -> None:
         count, size = len(self.models), len(self.vocabulary)
-        usual = [scaled_weights(self._given_weights or [1] * count, count).to(self.device)]
-        by_word = [usual[0].expand(size, -1)]
-        if scores and text is not None:
-            sentences = self.vocabulary.encode_corpus(text).to(self.device)
-            later, before = self._later(sentences, False), self._words_before(sentences, True)
-            lessons = [(scores[0], before)]
-            if len(scores) > 1 and later.sum() >= _FEWEST_STREAM_EVENTS:
-                lessons.append((scores[1][:, later], before[later]))
-            usual = [learn_weights(log_probs) for log_probs, _ in lessons]
-            if self.by_context:
-                pairs = zip(lessons, usual, strict=True)
-                by_word = [learn_context_weights(*lesson, size, mean) for lesson, mean in pairs]
-        tables = {"weights": torch.stack([usual[0], usual[-1]])}
-        if self.by_context:
-            tables["by_word"] = torch.stack([by_word[0], by_word[-1]]).float()
-        self.tables.set(**tables)
-        self.details |= {"weights": usual[0].tolist(), "stream_weights": usual[-1].tolist()}
+        if held is None:
+            usual = scaled_weights(self._given_weights or [1] * count, count).repeat(2, 1)
+            by_word = usual[:, None].repeat(1, size, 1) if self.by_context else None
+        else:
+            usual, by_word = fitting.learn(scores, held, self.vocabulary, self.by_context)
+        self.tables.set(weights=usual, **({} if by_word is None else {"by_word": by_word.float()}))
+        self.details |= {"weights": usual[0].tolist(), "stream_weights": usual[1].tolist()}
 
     # Saving
 
@@ -351,27 +267,18 @@ class MixtureLM(BaseLM):
             for (model, words), own in zip(self._mapped(), each, strict=True)
         ]
         scores, states = zip(*results, strict=True)
-        later = self._later(sentences, carried is not None)
+        later = fitting.later_events(sentences, carried is not None)
         return self._mix_events(scores, sentences, later, True), parts.join_carried(states)
 
     def _mix_events(
         self, scores: Iterable[Tensor], sentences: Packed, later: Tensor, bos: bool
     ) -> Tensor:
         events = sentences.events(self.vocabulary.eos_id)
+        before = fitting.words_before(sentences, self._opening(bos))
         divided = (
             words.divide(s, events) for (_, words), s in zip(self._mapped(), scores, strict=True)
         )
-        return _weighted_sum(divided, self._log_weights(later, self._words_before(sentences, bos)))
-
-    def _words_before(self, sentences: Packed, bos: bool) -> Tensor:
-        return sentences.events(self._opening(bos)).roll(1)
-
-    @staticmethod
-    def _later(sentences: Packed, continues: bool) -> Tensor:
-        """`[N + B]`: whether each event's sentence follows another in its document."""
-        later = ~sentences.document_starts
-        later[0] = continues
-        return repeat(later, sentences.lengths + 1)
+        return _weighted_sum(divided, self._log_weights(later, before))
 
 
 def _joined(states: Iterable[State], later: Tensor, before: Tensor) -> State:
