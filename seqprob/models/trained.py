@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -20,6 +20,8 @@ _RUN_OPTIONS = ("checkpoints", "logs", "log_format", "trainer")
 
 class TrainedModel(SavedModel):
     """A model whose constructor also takes the options of a `training.Run`, which are not saved."""
+
+    shares_work: ClassVar[bool] = True
 
     def _set_run(
         self,

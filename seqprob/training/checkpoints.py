@@ -1,9 +1,9 @@
 """Checkpoints that are written whole, load without running code, and resume only their own run."""
 
 import json
-import time
 from collections.abc import Mapping
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import torch
@@ -48,7 +48,7 @@ class SaveCheckpoints(Callback):
     """
 
     def __init__(self, path: Path, seconds: float, identity: Mapping[str, Any]) -> None:
-        self._path, self._seconds, self._saved_at = path, seconds, time.monotonic()
+        self._path, self._seconds, self._saved_at = path, seconds, monotonic()
         self._identity = json.dumps(identity, default=str)
 
     def resumable(self) -> Path | None:
@@ -78,7 +78,7 @@ class SaveCheckpoints(Callback):
         if trainer.is_last_batch or (index + 1) % trainer.accumulate_grad_batches:
             return
         if ranks.world_size() == 1 or trainer.global_step % _AGREEMENT_STEPS == 0:
-            due = time.monotonic() - self._saved_at >= self._seconds
+            due = monotonic() - self._saved_at >= self._seconds
             if ranks.add_up(torch.tensor(int(due))):
                 self._save(trainer)
 
@@ -88,4 +88,4 @@ class SaveCheckpoints(Callback):
 
     def _save(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self._path, weights_only=False)  # with the optimiser's state
-        self._saved_at = time.monotonic()
+        self._saved_at = monotonic()

@@ -6,10 +6,11 @@ import warnings
 
 import pytest
 import torch
+from lightning.pytorch import Callback
 from torch import nn
 from torch.testing import assert_close
 
-from seqprob.training import DivergenceError, Recipe, fit
+from seqprob.training import DivergenceError, Recipe, Run, fit
 from seqprob.training.recipe import rate_factor
 
 
@@ -142,3 +143,26 @@ def test_it_prints_logs_and_writes_nothing(tmp_path, monkeypatch, capfd, caplog)
 def test_lightning_is_not_imported_before_training_starts():
     code = "import sys, seqprob; seqprob.NeuralLM(); sys.exit('lightning' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_averaging_keeps_the_moving_average_of_the_weights():
+    line, slopes = Line(), []
+
+    class Watch(Callback):
+        def on_train_batch_end(self, *_):
+            slopes.append(line.slope.item())
+
+    run = Run(trainer={"callbacks": Watch()})
+    fit(line, line.loss, points(2), None, Recipe(4, 0.05, averaging=0.3), run)
+    average = 0
+    for step, slope in enumerate(slopes, 1):
+        average += (slope - average) / max(min(3, step / 10), 1)
+    assert line.slope.item() == pytest.approx(average)
+    assert average < slopes[-1] - 1e-3
+
+
+def test_a_submodule_learns_at_its_own_rate():
+    lines = nn.ModuleList([Line(), Line()])
+    lines[1].rate_scale = 0.25
+    fit(lines, lambda b: lines[0].loss(b) + lines[1].loss(b), points(2, [8]), None, Recipe(1, 0.1))
+    assert [line.slope.item() for line in lines] == pytest.approx([0.1, 0.025])

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from seqprob.contracts import State
-from seqprob.contracts.language_model import _rows_where as rows_where
+from seqprob.contracts.language_model import rows_where as rows_where
 from seqprob.data import Packed, Vocabulary
 from seqprob.models.neural.lanes import Lanes
 from seqprob.models.neural.network import Network

@@ -127,7 +127,7 @@ def test_only_the_seed_decides_the_weights_and_the_callers_generator_is_untouche
     assert torch.equal(small(epochs=1).fit(TRAIN[:60]).score(PROBES), first.score(PROBES))
 
 
-def test_divergence_is_reported_and_leaves_no_model():
+def test_divergence_in_the_first_epoch_leaves_no_model():
     model = small(learning_rate=1000)
     with pytest.raises(ValueError, match=r"diverged.*learning_rate"):
         model.fit(TRAIN)
@@ -172,6 +172,10 @@ def test_damaged_weights_are_refused(model, damage):
         *[("architecture", "gru"), ("epochs", 0), ("width", 0), ("layers", 1.5), ("dropout", 1)],
         *[("learning_rate", 0), ("learning_rate", math.nan), ("weight_decay", -1), ("seed", -1)],
         *[("batch_tokens", 0), ("window", 0), ("candidates", 0), ("activation_penalty", -1)],
+        *[("protocol", "lines"), ("softmax", "tree"), ("cutoffs", [5, 5]), ("cutoffs", 5)],
+        *[("tied", "no"), ("options", {"heads": 2}), ("options", [1]), ("precision", "half")],
+        *[("patience", -1), ("averaging", -1), ("embedding_dropout", 1), ("temporal_penalty", -1)],
+        *[("checkpoints", ""), ("logs", "s3://x"), ("log_format", "xml"), ("trainer", "fast")],
     ],
 )
 def test_bad_settings_are_refused(name, value):

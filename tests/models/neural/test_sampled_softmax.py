@@ -55,3 +55,16 @@ def test_chances_fill_the_places_and_leave_out_only_impossible_words(candidates,
     assert (chances.diff() <= 0).all()
     assert (chances[0], chances[-1]) == (1, 0)
     assert chances[-2] > 0
+
+
+def test_the_exact_loss_in_blocks_is_the_cross_entropy(device):
+    with seeded(0, torch.device("cpu")):
+        words = WordLayers(2049, 3, bos_id=2048).double().to(device)  # a block of <s> alone
+        features = (torch.randn(600, 3) * 300).double().to(device).requires_grad_()
+        targets = torch.randint(2048, (600,)).to(device)
+    losses = words.prepare(torch.ones(2049, device=device), 2049)(features, targets)
+    logits = F.linear(features, words.weight, words.bias)[:, :-1]
+    expected = F.cross_entropy(logits, targets, reduction="none")
+    assert_close(losses, expected)
+    inputs, scales = [features, *words.parameters()], targets.double().cos()
+    assert_close(*(torch.autograd.grad(x, inputs, scales) for x in (losses, expected)))

@@ -63,6 +63,9 @@ class Recurrent(Architecture):
         """What the layer's own forward would give, but with weights that may be dropped."""
         recurrent = drop(layer.weight_hh_l0, self.weight_drop * self.training)
         weights = [layer.weight_ih_l0, recurrent, layer.bias_ih_l0, layer.bias_hh_l0]
+        # Cast here, or torch would choose oneDNN even on a CPU where that lacks half precision.
+        if torch.is_autocast_enabled(inputs.device.type):
+            inputs = inputs.to(torch.get_autocast_dtype(inputs.device.type))
         start = [part.to(inputs.dtype) for part in start]
         how = {"has_biases": True, "num_layers": 1, "dropout": 0.0, "train": self.training}
         how |= {"bidirectional": False, "batch_first": True}
