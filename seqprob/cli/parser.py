@@ -32,23 +32,9 @@ class Parser(ArgumentParser):
         skip: set[str | int] = {"vocabulary", "tokenizer"}
         self._settings = self.add_class_arguments(model_class, instantiate=False, skip=skip)
 
-    def add_experiment_file(self) -> None:
-        """A YAML file of options, which the command line overrides."""
-        self.add_argument("experiment", nargs="?", help="A YAML file that sets these options.")
-
     def parse_command_line(self, argv: list[str]) -> Namespace:
         argv = [re.sub(r"(?<=^--)\w[\w-]*", lambda m: m[0].replace("-", "_"), arg) for arg in argv]
-        args = self.parse_args(argv)
-        if (path := args.get("experiment")) is not None:
-            from seqprob.cli.yaml_file import read_options
-
-            text = read_options(path)
-            try:
-                from_file = self.parse_string(text)
-            except ValueError as error:
-                raise ValueError(f"{path}: {error}") from error
-            args = self.parse_args(argv, namespace=from_file)
-        args = self.instantiate(args)
+        args = self.instantiate(self.parse_args(argv))
         args.settings = {name: args[name] for name in self._settings}
         return args
 

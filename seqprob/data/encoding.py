@@ -14,10 +14,11 @@ from seqprob.data.corpus import Corpus, number_distinct
 from seqprob.data.packed import Packed
 from seqprob.data.tokenizer import Tokenizer, split_fields
 from seqprob.ops.segments import offsets_of
+from seqprob.runtime.startup import kernel_pays
 
 BOS, EOS, UNK = "<s>", "</s>", "<unk>"
 
-_KERNEL_CHARACTERS = 1 << 12  # less text is not worth loading the kernels for
+_KERNEL_CHARACTERS = 1 << 12  # less text is quicker in plain Python
 _SENTENCE_FORMS = "a string, a list of words, a list of ids or a list of (word, tag)"
 
 
@@ -27,7 +28,7 @@ def encode_lines(lines: str, tokenizer: Tokenizer, keep_markers: bool = False) -
         sentences = [line.strip(" \t\r") for line in lines.split("\n")[:-1]]
         packed, ids = _number(subwords.split(tokenizer.definition, sentences))
         words = list(map(subwords.encoder(tokenizer.definition).id_to_token, ids))
-    elif len(spaced := tokenizer.spaced(lines)) < _KERNEL_CHARACTERS:
+    elif not _wants_kernel(spaced := tokenizer.spaced(lines)):
         packed, words = _number(list(map(split_fields, spaced.split("\n")[:-1])))
     else:
         from seqprob.data.spans import SpanIndex, Spans
@@ -37,6 +38,10 @@ def encode_lines(lines: str, tokenizer: Tokenizer, keep_markers: bool = False) -
         packed = Packed(torch.from_numpy(index.ids), torch.from_numpy(offsets))
         words = index.distinct.strings()
     return _corpus(packed, words, tokenizer, keep_markers)
+
+
+def _wants_kernel(text: str) -> bool:
+    return len(text) >= _KERNEL_CHARACTERS and kernel_pays(1e-7 * len(text))
 
 
 def encode_sentences(

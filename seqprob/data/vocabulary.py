@@ -35,7 +35,7 @@ _SPELLINGS = {
     BOS: (BOS, "[CLS]", "<bos>", "<|begin_of_text|>"),
     EOS: (EOS, "[SEP]", "<eos>", "<|endoftext|>", "<|end_of_text|>"),
 }
-_MAX_SIZE = 2**28
+_MAX_ID = 2**24  # each smaller id gets an entry too
 
 
 class Vocabulary:
@@ -118,7 +118,7 @@ class Vocabulary:
             return cls.of(tokenizer)
         if holds_ids:
             size = max(map(int, words)) + 1
-            check_integer("the largest id", size - 1, 0, _MAX_SIZE)
+            check_integer("the largest id", size - 1, 0, _MAX_ID)
             return cls(map(str, range(size)), tokenizer)
         if (normal := tokenizer.normalize(words)) is words:
             counts = counts.clone()
@@ -173,7 +173,7 @@ class Vocabulary:
     def _adopt(cls, ids: Mapping[str, int], tokenizer: Tokenizer, owner: object) -> Self:
         """Keep outside ids as they are, with the owner's own special tokens where it has them."""
         for word, id_ in ids.items():
-            check_integer(f"the id of {word!r}", id_, 0, _MAX_SIZE)
+            check_integer(f"the id of {word!r}", id_, 0, _MAX_ID)
         by_id = {id_: word for word, id_ in ids.items()}
         if len(by_id) < len(ids):
             raise ValueError("two words of the vocabulary have the same id")

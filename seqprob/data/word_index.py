@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from seqprob.runtime.startup import kernel_pays
+
 if TYPE_CHECKING:
     from seqprob.data.spans import SpanIndex, Spans
 
@@ -35,7 +37,8 @@ class WordIndex:
 
     def find(self, words: list[str], default: int) -> np.ndarray:
         """Int32 places, with `default` for the words that are not listed."""
-        if len(words) >= _KERNEL_WORDS and self._spans and (spans := _as_spans(words)):
+        many = len(words) >= _KERNEL_WORDS and kernel_pays(2e-7 * len(words))
+        if many and self._spans and (spans := _as_spans(words)):
             places = self._spans.find(spans)
             return np.where(places < 0, np.int32(default), places)
         return np.fromiter(map(self.places.get, words, repeat(default)), np.int32, len(words))

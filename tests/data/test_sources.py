@@ -122,9 +122,9 @@ def test_datasets_and_data_frames_are_read_by_column():
         as_corpus(datasets.DatasetDict(train=table), Tokenizer())
 
 
-def test_plain_text_imports_no_library_for_tables(write):
-    code = f"import seqprob as sp, sys; sp.Corpus.read({str(write('a.jsonl', JSON_LINES))!r})"
-    code += "; assert not {'pyarrow', 'datasets', 'fsspec'} & set(sys.modules)"
+def test_a_small_text_imports_no_heavy_library(write):
+    code = f"import seqprob as sp, sys; sp.Corpus.read({str(write('a.jsonl', JSON_LINES * 99))!r})"
+    code += "; assert not {'pyarrow', 'datasets', 'fsspec', 'numba'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import seqprob as sp
@@ -79,3 +81,17 @@ def test_thousands_of_accents_on_one_letter_are_refused_at_once(kind):
     assert len(sp.Vocabulary.fit(["a" + "\u0316\u0301" * 400], kind)) > 3
     with pytest.raises(ValueError, match="accents on one character"):
         sp.Vocabulary.fit(["a" + "\u0316\u0301" * 500_000], kind)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"normalizer": {"type": "Precompiled", "precompiled_charsmap": ""}},
+        {"model": {"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "missing"}},
+    ],
+)
+def test_a_damaged_subword_tokenizer_is_a_value_error(subword_tokenizer, change):
+    pytest.importorskip("tokenizers")
+    subword_tokenizer.write_text(json.dumps(json.loads(subword_tokenizer.read_text()) | change))
+    with pytest.raises(ValueError, match="tokenizer"):
+        sp.Corpus.from_sentences(["b"], subword_tokenizer)
