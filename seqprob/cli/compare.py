@@ -57,7 +57,9 @@ def add_arguments(parser: options.Parser) -> None:
 def run(args: Namespace) -> None:
     settings = _settings(args)
     settings.setdefault("samples", Options.samples if settings.get("output") else 0)
-    result = sp.compare(**{"device": None, "keep_models": False} | settings)
+    settings.setdefault("device", None)
+    settings["keep_models"] = False
+    result = sp.compare(**settings)
     if args.json:
         print(to_json(result.to_dict()))
     else:

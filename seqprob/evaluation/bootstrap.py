@@ -2,7 +2,7 @@
 
 Sentences of one document share words, so resampling sentences makes intervals several times too
 narrow. A test text has few independent pieces, so the bootstrap is studentised and symmetric
-(Hall 1988); plain percentiles of 20 pieces cover too seldom.
+(Hall 1988); plain percentiles of so few cover too seldom.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from seqprob.runtime.checks import check_integer, check_number
 FEWEST_UNITS = 5
 """With fewer, resamples of one repeated unit are too common for any interval."""
 
-_BLOCKS = 20
+_BLOCKS = 10
 _FEWEST_DOCUMENTS = 8
 _SHORT_DOCUMENT = 2000  # events
 _MOST_UNITS = 500
@@ -49,7 +49,7 @@ class Estimate(NamedTuple):
 
 
 def resampling_units(event_offsets: Tensor, document_offsets: Tensor) -> Units:
-    """Whole documents if there are enough of them, and else 20 blocks of consecutive sentences.
+    """Whole documents if there are enough of them, and else 10 blocks of consecutive sentences.
 
     Short documents are joined to their neighbours, since rows of a table often share a source.
 

@@ -68,6 +68,7 @@ class Analysis:
         chosen = set([row for row in finite if row in leaders][:FEATURED])
         rest = [row for row in finite if row not in chosen]
         room = min(FEATURED - len(chosen), len(rest))
+        rest = rest[: max(room, len(rest) * 2 // 3)]  # the worst would flatten every plot
         chosen |= {rest[(2 * i + 1) * len(rest) // (2 * room)] for i in range(room)}
         return [row for row in finite if row in chosen]
 
@@ -119,7 +120,7 @@ class Analysis:
 
     def _matched_by_a_row(self) -> Tensor | None:
         """The matches of the n-gram model of words that finds the longest."""
-        orders = [row.measurement and row.measurement.orders for row in self.ranked]
+        orders = [row.measurement.orders for row in self.ranked if row.measurement]
         usable = [each for each in orders if each is not None and len(each) == self._offsets[-1]]
         return max(usable, key=lambda each: int(each.sum()), default=None)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from seqprob.experiments.entries import make_entries
 from seqprob.experiments.options import Options
 from seqprob.runtime.files import PathLike, inner_extension, read_lines
 
@@ -73,7 +74,9 @@ def read_experiment(name: PathLike) -> dict[str, Any]:
         if isinstance(settings.get(split), list):  # in Python, a list of strings is sentences
             settings[split] = [Path(str(file)) for file in settings[split]]
     try:
-        Options.of(settings)
+        options = Options.of(settings)
+        if options.models is not None:
+            make_entries(options.models, options)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     return settings

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from seqprob.experiments import classes
 from seqprob.experiments.entries import Entry
 from seqprob.experiments.fingerprints import UnknowableError, corpus_digest, digest, package_version
 from seqprob.experiments.splits import Splits
-from seqprob.experiments.store import Fit, Store
+from seqprob.experiments.store import Fit, Store, slug
 from seqprob.models.ngram import NGramCounts, NGramLM
 
 _log = logging.getLogger(__name__)
@@ -182,12 +183,21 @@ class Fitter:
                 _log.info("reusing %s", name)
                 return found
         _log.info("fitting %s", name)
-        fit = Fit(model, run(), key)
-        return fit if self.store is None else self.store.add(name, fit)
+        if entry.swept or name != entry.name:
+            _set_folders_apart(model, name)
+        if self.store is None:
+            return Fit(model, run())
+        if key is None or getattr(model, "checkpoints", "") is not None:
+            return self.store.add(name, Fit(model, run(), key))
+        folder = self.store.checkpoints(key)
+        resumed, model.checkpoints = any(folder.glob("*")), str(folder)
+        seconds = run()
+        model.checkpoints = None
+        return self.store.add(name, Fit(model, None if resumed else seconds, key))
 
     @cached_property
-    def _text_key(self) -> list[str | None]:
-        return [text and corpus_digest(text) for text in (self.train, self.splits.valid)]
+    def _text_key(self) -> list[str]:
+        return [corpus_digest(text) for text in (self.train, self.splits.valid) if text]
 
     def _text_for(self, template: Any) -> _Encoded:
         own, splits = self._own(template), self.splits
@@ -201,7 +211,9 @@ class Fitter:
             whole = splits.text("train", tokenizer)
             train = whole if self.share == 1 else splits.cut(self.train, tokenizer)
             valid = splits.text("valid", tokenizer)
-            self._encoded[own] = _Encoded(vocabulary, *map(vocabulary.encode, (train, valid)))
+            self._encoded[own] = _Encoded(
+                vocabulary, vocabulary.encode(train), vocabulary.encode(valid)
+            )
         return self._encoded[own]
 
     def _counts(self, text: _Encoded, own: Vocabulary | Tokenizer | None) -> NGramCounts | None:
@@ -215,6 +227,13 @@ class Fitter:
                 )
                 text.counting_seconds = clock(self.device) - began
         return text.counts
+
+
+def _set_folders_apart(model: Any, name: str) -> None:
+    """The fits of one entry must not share the folders that its settings name."""
+    for setting in ("checkpoints", "logs"):
+        if isinstance(folder := getattr(model, setting, None), str | os.PathLike):
+            setattr(model, setting, os.path.join(folder, f"{slug(name)}-{digest(name)[:6]}"))
 
 
 def _takes_counts(entry: Entry) -> bool:

@@ -1,13 +1,19 @@
 """The figures of a comparison."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import (
+    FuncFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullFormatter,
+    PercentFormatter,
+)
 
 from seqprob.experiments.analysis import Analysis, Breakdown
 from seqprob.experiments.columns import show_count
@@ -62,10 +68,9 @@ def _trade_off(
         style = _style(analysis, row)
         if row.interval:
             axes.vlines(points[row][0], *row.interval, color=style["color"], alpha=0.5)
-        axes.plot(*points[row], linestyle="", **style | {"markersize": 7})
-    _count_axis(axes)
-    _metric_axis(axes, analysis, [y for _, y in points.values()])
-    return _finish(axes)
+        style.update(linestyle="", markersize=7)
+        axes.plot(*points[row], **style)
+    return _finish_with_metric(axes, analysis)
 
 
 def _wins(analysis: Analysis, breakdown: Breakdown) -> Figure | None:
@@ -92,16 +97,13 @@ def _learning_curve(analysis: Analysis) -> Figure | None:
     rows = [row for row in analysis.ranked if row.curve]
     if not rows:
         return None
-    axes, values = _axes("training tokens"), []
+    axes = _axes("training tokens")
     for row in reversed(rows):
         sizes = [tokens for tokens, _ in row.curve]
         figures = [getattr(report, analysis.metric.key) for _, report in row.curve]
-        values += [value for value in figures if value is not None and math.isfinite(value)]
         faint = {"color": _GREY, "linewidth": 0.6, "zorder": 1}
         axes.plot(sizes, figures, **_style(analysis, row) if row in analysis.featured else faint)
-    _count_axis(axes)
-    _metric_axis(axes, analysis, values)
-    return _finish(axes)
+    return _finish_with_metric(axes, analysis)
 
 
 def _axes(label: str) -> Axes:
@@ -122,26 +124,28 @@ def _style(analysis: Analysis, row: Row) -> dict[str, Any]:
     return {**look, "label": f"{row.rank}. {name}", "zorder": 10 - place}
 
 
-def _log_ticks(axis: Any, limits: tuple[float, float], show: Callable[[float], str]) -> None:
-    span = limits[1] / limits[0]
-    steps = (1,) if span > 1000 else (1, 3) if span > 100 else (1, 2, 5) if span > 6 else "all"
-    axis.set_major_locator(LogLocator(subs=steps))
+def _scale(axes: Axes, name: str, show: Callable[[float], str]) -> None:
+    """Make the axis `x` or `y` logarithmic if its values span enough for that."""
+    axis = getattr(axes, f"{name}axis")
+    low, high = axis.get_data_interval()
+    if high > 6 * low > 0:
+        axes.set(**{f"{name}scale": "log"})
+        steps = (1,) if high > 500 * low else (1, 3) if high > 60 * low else (1, 2, 5)
+        axis.set_major_locator(LogLocator(subs=steps))
+        axis.set_minor_formatter(NullFormatter())
+    else:
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5]))
     axis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
-    axis.set_minor_formatter(NullFormatter())
 
 
-def _count_axis(axes: Axes) -> None:
-    axes.set_xscale("log")
-    _log_ticks(axes.xaxis, axes.get_xlim(), show_count)
-
-
-def _metric_axis(axes: Axes, analysis: Analysis, values: Sequence[float]) -> None:
+def _finish_with_metric(axes: Axes, analysis: Analysis) -> Figure:
     axes.set_ylabel(analysis.metric.heading.lower())
+    _scale(axes, "x", show_count)
     if analysis.metric is ACCURACY:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    elif values and max(values) > 4 * min(values) > 0:
-        axes.set_yscale("log")
-        _log_ticks(axes.yaxis, axes.get_ylim(), "{:,g}".format)
+    else:
+        _scale(axes, "y", "{:,g}".format)
+    return _finish(axes)
 
 
 def _finish(axes: Axes) -> Figure:

@@ -23,7 +23,7 @@ _SPLITS = ("train", "valid", "test")
 def provenance(splits: Splits, entries: Sequence[Entry]) -> dict[str, Any]:
     options, device = splits.options, resolve_device(splits.options.device)
     sources = [as_files(getattr(options, split), options) for split in _SPLITS]
-    named = [file for source in sources if source for file in source.files]
+    named: list[Any] = [file for source in sources if source for file in source.files]
     named += [options.vocabulary, options.tokenizer, options.tag_map]
     named += [entry.spec.get("load") for entry in entries]
     paths = [os.fspath(name) for name in named if isinstance(name, str | os.PathLike)]

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from seqprob.contracts import LanguageModel
 from seqprob.data import UNK, Corpus, CorpusSource, TextFiles, Tokenizer, Vocabulary, as_corpus
@@ -128,7 +129,7 @@ def chosen_tokenizer(options: Options, usual: Tokenizer | None = None) -> Tokeni
     return tokenizer
 
 
-def as_files(source: CorpusSource | None, options: Options) -> TextFiles | None:
+def as_files(source: Any, options: Options) -> TextFiles | None:
     """The source as files, if that is what it is."""
     is_list = isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike)
     if is_list or isinstance(source, str | os.PathLike):

@@ -76,9 +76,9 @@ def test_a_model_does_not_differ_from_itself():
     ("documents", "kind", "count"),
     [
         ([100] * 30, "documents", 30),
-        ([3000], "blocks", 20),
-        ([1000] * 3, "blocks", 20),
-        ([2900] + [10] * 10, "blocks", 20),
+        ([3000], "blocks", 10),
+        ([1000] * 3, "blocks", 10),
+        ([2900] + [10] * 10, "blocks", 10),
         ([1] * 3000, "documents", 50),
         ([3], "blocks", 3),
     ],

@@ -1,5 +1,6 @@
 import json
 import math
+import random
 from dataclasses import dataclass
 
 import pytest
@@ -183,12 +184,26 @@ def test_mixtures_use_other_rows_fitted_once_under_each_rows_protocol(fitted):
         assert result[name].report.protocol == protocol
 
 
+class Forgetful(sp.NGramLM):
+    """It learns from a random half of the sentences."""
+
+    def __init__(self, seed=0):
+        super().__init__(2)
+        self.seed = seed
+
+    def fit(self, train, valid=None):
+        return super().fit(random.Random(self.seed).sample(TRAIN, 200))
+
+    def settings(self):
+        return {"seed": self.seed}
+
+
 def test_seeds_are_averaged():
-    result = compare({"hmm": SMALL_HMM, "n": ngram()}, seed=4, seeds=3)
-    each = [alone(sp.HMM(states=3, iterations=3, seed=seed)) for seed in (4, 5, 6)]
+    result = compare({"random": Forgetful(), "n": ngram()}, seed=4, seeds=3)
+    each = [alone(Forgetful(seed)) for seed in (4, 5, 6)]
     assert len(set(each)) == 3
-    assert result["hmm"].seed_values == pytest.approx(each)
-    assert result["hmm"].value == pytest.approx(math.prod(each) ** (1 / 3))
+    assert result["random"].seed_values == pytest.approx(each)
+    assert result["random"].value == pytest.approx(math.prod(each) ** (1 / 3))
     assert result["n"].seed_values == []
 
 
@@ -283,3 +298,21 @@ def test_too_little_text():
 def test_the_built_in_corpus_repeats_no_sentence():
     corpus = python_docs(sp.Tokenizer("prose"))
     assert len({" ".join(sentence).lower() for sentence in corpus}) == len(corpus) > 1000
+
+
+def test_a_neural_fit_that_was_cut_short_resumes(tmp_path, monkeypatch):
+    from seqprob.experiments.store import Store
+
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    model = sp.NeuralLM(width=8, epochs=1, batch_tokens=512, logs=tmp_path / "logs")
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "add", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            compare([model], output=tmp_path, seeds=2)
+    assert len(list(tmp_path.glob("models/*.unfinished/last.ckpt"))) == 1
+    row = compare([model], output=tmp_path, seeds=2).best
+    assert (row.fit_seconds, row.model.checkpoints, len(row.seed_values)) == (None, None, 2)
+    assert not list(tmp_path.glob("models/*.unfinished"))
+    assert len(list(tmp_path.glob("logs/*seed*"))) == 2

@@ -29,6 +29,9 @@ def shrunk(spec):
     caps = {
         name: cap for name, cap in TINY.items() if isinstance(settings.get(name, ""), int | None)
     }
+    given = {name: value for name, value in given.items() if name != "precision"}
+    if "hidden" in given.get("options", {}):
+        caps["options"] = given["options"] | {"hidden": 8}
     return spec | {"init_args": given | caps} | ({"seeds": 1} if "seeds" in spec else {})
 
 
@@ -40,6 +43,12 @@ def test_shipped_configs_run(name):
     texts = map(tagged, texts) if "tags" in settings else texts
     result = sp.compare(*texts, models, experiment=name, device="cpu", samples=0, output=None)
     assert [row.error or row.unranked for row in result.rows] == [None] * len(result.rows)
+
+
+def test_the_manuals_experiment_is_valid(write):
+    page = (Path(__file__).parents[2] / "docs/comparing.md").read_text("utf-8")
+    example = page.split("```yaml\n")[1].split("```")[0]
+    assert "with a cache" in read_experiment(write("e.yaml", example))["models"]
 
 
 def test_the_table_of_smoothers_lacks_only_the_one_without_probabilities():

@@ -46,7 +46,7 @@ def test_the_page_is_whole_and_its_text_stays_text(hostile, folder):
     source = (folder / "report.html").read_text("utf-8")
     page = Page(source)
     sections = [attrs.get("id") for tag, attrs in page.tags if tag == "section"]
-    assert sections == ["ranking", "cost", "wins", "learning", "disagreement", "samples"]
+    assert sections == ["ranking", "wins", "cost", "learning", "disagreement", "samples"]
     assert {WORD, *NAMES[:2]} <= set(page.text)
     assert not {"script", "link", "a", "iframe"} & {tag for tag, _ in page.tags}
     assert not any(mark in source for mark in ("\x1b", "url(", "@import"))

@@ -68,15 +68,15 @@ def _verdict(result: "Comparison") -> str:
     if not tested:
         return ""
     p_value = columns.show_p(tested[0].p_value)
-    p_value = p_value.replace("<", "< ") if "<" in p_value else f"= {p_value}"
-    return f"Its lead over the next, {tested[0].name}, is significant (p {p_value})."
+    p_value = p_value if "<" in p_value else f"={p_value}"
+    return f"Its lead over the next, {tested[0].name}, is significant (p{p_value})."
 
 
 def _bars(result: "Comparison") -> dict[Row, list[float]]:
     """The low end, the value and the high end of each interval, in percent of a shared axis."""
     scale = np.log if result.metric is PERPLEXITY else np.asarray
     spans = {
-        row: scale([row.interval[0], row.value, row.interval[1]])
+        row: scale(np.array([row.interval[0], row.value, row.interval[1]]))
         for row in result.ranked
         if row.interval and math.isfinite(row.interval[1])
     }
@@ -131,7 +131,13 @@ def _breakdown(breakdown: Breakdown, tagging: bool) -> dict[str, Any]:
     def show(cost: float) -> str:
         return f"{1 - cost:.1%}" if tagging else PERPLEXITY.show(cost)
 
-    return {"axis": breakdown.axis, **_heat(breakdown.labels, breakdown.costs, show)}
+    rows = list(breakdown.costs)
+    winners = map(rows.__getitem__, np.argmin(list(breakdown.costs.values()), axis=0))
+    return {
+        "axis": breakdown.axis,
+        "winners": list(zip(breakdown.labels, winners, strict=True)),
+        **_heat(breakdown.labels, breakdown.costs, show),
+    }
 
 
 def _curves(result: "Comparison") -> dict[str, Any] | None:
