@@ -72,7 +72,7 @@ def fit(
     device, run = next(module.parameters()).device, run or Run()
     task = Task(module, loss, recipe).train()
     loader = Loader(train, recipe.seed, task.position)
-    held_out = [] if valid is None else Loader(valid, recipe.seed)
+    held_out: Batches = [] if valid is None else Loader(valid, recipe.seed)
     identity = {**asdict(recipe), **_sizes(module, loader, held_out, run), **(identity or {})}
     ranks.require_same(identity, "training text and settings")
     best, averages = KeepBest(on_best), AverageWeights(recipe.averaging)

@@ -33,7 +33,7 @@ def make_trainer(
     plugins = [_Ranks(), *_listed(given.pop("plugins", None))]
     if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
         plugins.append(CheckpointFiles())
-    options = {
+    options: dict[str, Any] = {
         "accelerator": device.type,
         "devices": [device.index] if device.type == "cuda" else 1,
         "num_nodes": ranks.world_size(),

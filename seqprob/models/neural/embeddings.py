@@ -74,7 +74,7 @@ class Embeddings:
         points = self.project(words).numpy()
         figure = Figure(figsize=(10, 8), layout="constrained")
         axes = figure.subplots()
-        axes.scatter(*points.T, s=10)
+        axes.scatter(points[:, 0], points[:, 1], s=10)
         for word, point in zip(words, points, strict=True):
             label = printable(word[:40])  # a word such as $x$ is no TeX
             axes.annotate(label, point, (3, 3), textcoords="offset points", parse_math=False)

@@ -15,6 +15,7 @@ from seqprob.data import Packed, TokenizerSource, VocabularySource
 from seqprob.models.base import BaseLM
 from seqprob.models.neural.adaptive import AdaptiveLayers
 from seqprob.models.neural.architectures import Architecture
+from seqprob.models.neural.architectures.conformance import check_architecture
 from seqprob.models.neural.lanes import LaneBatches
 from seqprob.models.neural.network import Network
 from seqprob.models.neural.objective import Objective
@@ -26,13 +27,13 @@ from seqprob.runtime.checks import check_number
 from seqprob.runtime.files import PathLike
 
 _SCORING_EVENTS = 1 << 13
-_DOCUMENT_EVENTS = 1 << 17  # in a batch of whole documents, which is read in slices
+_DOCUMENT_EVENTS = 1 << 15  # in a batch of whole documents, which is read in slices
 _LONGEST_PASSAGE = 4096
 _HELD_OUT = 0.05
 _FEWEST_TO_SPLIT = 100  # rows
 
 
-class NeuralLM(TrainedModel, BaseLM):  # type: ignore[misc]
+class NeuralLM(TrainedModel, BaseLM):  # type: ignore[override]
     """A network between word embeddings and a softmax layer.
 
     Training keeps the epoch that does best on held-out text. Scores are exact: only the training
@@ -158,13 +159,14 @@ class NeuralLM(TrainedModel, BaseLM):  # type: ignore[misc]
         plan = Plan.choose(self.settings(), len(self.vocabulary), train.event_count)
         self.details = asdict(plan)
         self._build()
-        cut, width, events = windows, plan.window, _SCORING_EVENTS
+        check_architecture(self.network.body, int(plan.width), self.device)
+        cut, width, longest, events = windows, plan.window, _SCORING_EVENTS, _SCORING_EVENTS
         if self.carries_state:
             # Each passage starts with no past, as a sentence scored alone does.
-            cut, events = passages, _DOCUMENT_EVENTS
-            width = max(min(train.event_count // 200, _LONGEST_PASSAGE), 2 * plan.window)
+            cut, longest, events = passages, _LONGEST_PASSAGE, _DOCUMENT_EVENTS
+            width = max(min(train.event_count // 200, longest), 2 * plan.window)
         rows = cut(train, self.vocabulary, width, cut_some=True)
-        held_out = None if valid is None else cut(valid, self.vocabulary, _SCORING_EVENTS)
+        held_out = None if valid is None else cut(valid, self.vocabulary, longest)
         if held_out is None and len(rows) >= _FEWEST_TO_SPLIT:
             rows, held_out = rows.split(_HELD_OUT)
         batches = (

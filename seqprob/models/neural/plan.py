@@ -82,7 +82,8 @@ class Plan:
         usual = _USUAL.get(settings["architecture"], _Usual())
         cls(**cls._fill({}, usual, settings, words, tokens) | given)  # checked before they are used
         chosen = cls._fill(given, usual, settings, words, tokens)
-        return cls(**chosen | {"cutoffs": [rank for rank in chosen["cutoffs"] if rank < words]})
+        chosen["cutoffs"] = [rank for rank in chosen["cutoffs"] if rank < words]
+        return cls(**chosen)
 
     @staticmethod
     def _fill(

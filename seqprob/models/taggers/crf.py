@@ -26,7 +26,7 @@ _TAGGING_TOKENS = 1 << 13
 _MOST_FEATURES = 1 << 17
 
 
-class CRFTagger(TrainedModel, BaseTagger):
+class CRFTagger(TrainedModel, BaseTagger):  # type: ignore[override]
     """A bidirectional LSTM over words and their spelling, with a CRF layer on top.
 
     If the training tags are well-formed spans, such as BIO, so is all its output.

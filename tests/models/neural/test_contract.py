@@ -50,6 +50,24 @@ class TestTransformer(Neural):
     settings = {"architecture": "transformer", "options": {"context": 4}, "protocol": "stream"}
 
 
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda features, memory: (features[..., 1:], memory), "must return features"),
+        (lambda features, memory: (features, (memory[0][None],)), "first dimension"),
+        (lambda features, memory: (features.flip(1), memory), "later inputs"),
+        (lambda features, memory: (features, (memory[0] * 0,)), "memory"),
+    ],
+)
+def test_a_faulty_architecture_is_refused_before_training(spoil, cause):
+    class Faulty(GRU):
+        def forward(self, inputs, memory):
+            return spoil(*super().forward(inputs, memory))
+
+    with pytest.raises(ValueError, match=cause):
+        sp.NeuralLM(Faulty, width=8).fit(["a b"])
+
+
 def test_a_users_architecture_trains_saves_and_loads(tmp_path, monkeypatch):
     model = sp.NeuralLM(GRU, 3, 16, options={"bias": False}).fit(["a b c"] * 90)
     assert sp.perplexity(model, ["a b c"]).perplexity < 2
