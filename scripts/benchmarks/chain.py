@@ -96,9 +96,7 @@ def crf_loss(count: int, steps: int, states: int, device: torch.device) -> Row:
     leaves = emissions, crf.transitions, crf.start_transitions, crf.end_transitions
 
     def ours() -> object:
-        gold = ops.path_score(*leaves, lengths, paths=tags)
-        loss = ops.log_partition(*leaves, lengths) - gold
-        return torch.autograd.grad(loss.sum(), leaves)
+        return torch.autograd.grad(-ops.log_likelihood(*leaves, lengths, paths=tags).sum(), leaves)
 
     theirs = seconds(lambda: torch.autograd.grad(-crf(emissions, tags, mask), leaves))
     job = f"CRF loss and backward, {count} x {steps} x {states}, {device.type}"

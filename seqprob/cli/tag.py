@@ -1,8 +1,10 @@
 """`seqprob tag`."""
 
 import json
+import operator
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -10,11 +12,19 @@ from jsonargparse import Namespace
 
 import seqprob as sp
 from seqprob.cli import parser as options
-from seqprob.data import tagged
+from seqprob.contracts.tagger import MAX_NBEST
+from seqprob.data import tagged, text_blocks
+from seqprob.data.blocks import Part, Texts, as_lines
 from seqprob.data.encoding import encode_lines
-from seqprob.data.file_kinds import check_plain_text, is_conllu
-from seqprob.runtime.files import read_lines
+from seqprob.data.file_kinds import is_conllu, kind_of
+from seqprob.data.file_parts import Reading, file_parts
+from seqprob.data.tagged.layout import Layout, Lines
+from seqprob.runtime import ranks
+from seqprob.runtime.checks import check_integer
 from seqprob.runtime.terminal import printable
+
+Task = Callable[[], str]
+"""Parses and tags one block. Every rank finds all the blocks, and runs its share of the tasks."""
 
 _BLOCK_BYTES = 1 << 20
 _INPUTS = ("lines", "prose", "conllu", "columns")
@@ -23,7 +33,7 @@ _FORMATS = ("word/TAG", "word_TAG", "conllu", "columns", "json")
 
 def add_arguments(parser: options.Parser) -> None:
     options.add_model(parser)
-    parser.add_argument("file", nargs="?", default="-", help="The text to tag; - is stdin.")
+    parser.add_argument("files", nargs="*", default=["-"], help=options.TEXT_HELP)
     parser.add_argument(
         "--input",
         choices=_INPUTS,
@@ -47,42 +57,85 @@ def run(args: Namespace) -> None:
         if args.format not in (None, "json"):
             raise ValueError("--confidence, --nbest and --alternatives need --format json")
         args.format = "json"
+    if args.nbest is not None:
+        check_integer("--nbest", args.nbest, 1, MAX_NBEST)
     tagger = options.load_model(args, args.model)
     if not isinstance(tagger, sp.Tagger):
         raise ValueError(f"{args.model} is no tagger; make one with `seqprob fit tagger`")
-    texts = read_lines(args.file, args.encoding, _BLOCK_BYTES)
-    start = next(texts, "")
-    if not start and args.file != "-":
-        raise ValueError(f"{args.file} is empty")
-    for text in _tagged_blocks(tagger, start, chain([start], texts), args):
+    source = options.text_source(args, args.files or "-")
+    for text in ranks.map_in_order(operator.call, _tasks(tagger, source, args)):
         # Files and pipes get the words as they are, and a terminal nothing that it would act on.
         sys.stdout.write(printable(text, keep="\t\n") if sys.stdout.isatty() else text)
         sys.stdout.flush()
 
 
-def _input_kind(path: str, start: str) -> str:
+def _tasks(tagger: sp.Tagger, source: sp.TextFiles, args: Namespace) -> Iterator[Task]:
+    empty = True
+    for number, path in enumerate(source.files, 1):
+        for task in _file_tasks(tagger, path, source, args, number == len(source.files)):
+            empty = False
+            yield task
+    if empty and source.files != ["-"]:
+        raise ValueError(f"{source.name} is empty")
+
+
+def _file_tasks(
+    tagger: sp.Tagger, path: str, source: sp.TextFiles, args: Namespace, last: bool
+) -> Iterator[Task]:
+    size = _BLOCK_BYTES // (args.nbest or 1)  # as the output is that many times longer
+    if args.input == "prose":
+        for part in file_parts(path, source, Reading(size, sp.Tokenizer("prose"))):
+            yield partial(_tag_prose, tagger, part, args)
+        return
+    file = sp.TextFiles([path], source.encoding, source.column)
+    blocks = text_blocks(file, block_size=size, allow_conllu=args.input != "lines")
+    if not (start := next(blocks, "")):
+        return
+    texts, kind = chain([start], blocks), args.input or _input_kind(path, start, source)
+    if kind == "lines":
+        yield from (partial(_tag_lines, tagger, text, args) for text in texts)
+        return
+    tags = -1 if kind == "columns" else _conllu_column(tagger, args)
+    layout, in_place, ended = (
+        tagged.choose_layout(path, start, tags),
+        args.format in (None, kind),
+        True,
+    )
+    for lines in tagged.sentence_runs(path, texts, layout):
+        ended = lines.text.endswith(b"\n\n")
+        yield partial(_tag_in_place if in_place else _tag_words_of, tagger, layout, lines, args)
+    if in_place and not ended and not last:  # or its last sentence would run into the next file
+        yield lambda: "\n"
+
+
+def _input_kind(path: str, start: str, source: sp.TextFiles) -> str:
     if is_conllu(path, start):
         return "conllu"
+    has_rows = kind_of(path) is not None or source.column is not None
     # A few sentences may be of one length by chance.
-    return "columns" if tagged.looks_like_columns(start, least=12) else "lines"
+    return "columns" if not has_rows and tagged.looks_like_columns(start, least=12) else "lines"
 
 
-def _tagged_blocks(tagger: Any, start: str, texts: Iterator[str], args: Namespace) -> Iterator[str]:
-    kind = args.input or _input_kind(args.file, start)
-    if kind in ("conllu", "columns"):
-        tags = -1 if kind == "columns" else _conllu_column(tagger, args)
-        layout = tagged.choose_layout(args.file, start, tags)
-        for block in tagged.read_blocks(args.file, texts, layout):
-            if args.format in (None, kind):
-                best = tagger.best_tags(block.corpus()).numpy(force=True)
-                yield layout.retag(block, best, list(tagger.tag_names))
-            else:
-                yield _written(tagger, block.corpus(), args)
-        return
-    check_plain_text(args.file, start)
-    lines = (encode_lines(text, tagger.vocabulary.tokenizer, keep_markers=True) for text in texts)
-    for corpus in tagger.prose_blocks(texts) if kind == "prose" else lines:
-        yield _written(tagger, corpus, args)
+def _tag_lines(tagger: sp.Tagger, text: str, args: Namespace) -> str:
+    return _written(
+        tagger, encode_lines(text, tagger.vocabulary.tokenizer, keep_markers=True), args
+    )
+
+
+def _tag_prose(tagger: sp.Tagger, part: Part, args: Namespace) -> str:
+    if not isinstance(part, Texts):
+        raise ValueError("a CoNLL-U file is already cut into words; leave out --input prose")
+    return _written(tagger, tagger.cut_prose("\n\n".join(as_lines(part.load()))), args)
+
+
+def _tag_words_of(tagger: sp.Tagger, layout: Layout, lines: Lines, args: Namespace) -> str:
+    return _written(tagger, layout.parse(lines).corpus(), args)
+
+
+def _tag_in_place(tagger: sp.Tagger, layout: Layout, lines: Lines, args: Namespace) -> str:
+    block = layout.parse(lines)
+    best = tagger.tag_corpus(block.corpus()).packed.require_tags()
+    return layout.retag(block, best.numpy(), list(tagger.tag_names))
 
 
 def _conllu_column(tagger: sp.Tagger, args: Namespace) -> str:

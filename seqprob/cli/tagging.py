@@ -8,6 +8,7 @@ from jsonargparse import Namespace
 import seqprob as sp
 from seqprob.cli import parser as options
 from seqprob.evaluation import AccuracyReport, plot_confusions
+from seqprob.runtime import ranks
 from seqprob.runtime.terminal import printable, to_json
 
 _PLACES = "upos, xpos, upos+feats, word/TAG, word_TAG, a column's number, pos, chunk, ner or auto"
@@ -28,10 +29,11 @@ def add_eval_arguments(parser: options.Parser) -> None:
 
 
 def evaluate(tagger: sp.Tagger, args: Namespace) -> None:
-    if args.plot:
-        options.check_output(args.plot, args.test, args.model)
-    report = sp.accuracy(tagger, args.test, tags=args.tags or "auto", encoding=args.encoding)
-    if args.plot:
+    test, plotting = options.text_source(args, args.test), args.plot and ranks.is_first()
+    if plotting:
+        options.check_output(args.plot, test, args.model)
+    report = sp.accuracy(tagger, test, tags=args.tags or "auto")
+    if plotting:
         plot_confusions(report, args.plot)
     if args.json:
         confusions = [confusion._asdict() for confusion in report.confusions]

@@ -1,7 +1,7 @@
 """The contract that every tagger fulfils."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ from seqprob.data.tag_counts import TagCounts
 from seqprob.ops.lattice import Candidates
 from seqprob.ops.segments import offsets_of, split_list
 from seqprob.runtime.checks import check_integer, check_number
+
+MAX_NBEST = 10_000
 
 
 class ScoredTags(NamedTuple):
@@ -81,7 +83,7 @@ class Tagger(nn.Module, ABC):
     @inference
     def nbest(self, sentences: Sentences, n: int = 5) -> list[list[ScoredTags]]:
         """For each sentence, up to n sequences of tags, the likeliest first."""
-        check_integer("n", n, 1)
+        check_integer("n", n, 1, MAX_NBEST)
         corpus = self._corpus(sentences)
         tags, log_probs = self.ranked_tags(corpus, n)
         ranks = [split_list(names, corpus.offsets) for names in self._names(tags)]
@@ -123,13 +125,9 @@ class Tagger(nn.Module, ABC):
 
     def cut_prose(self, text: str) -> Corpus:
         """Raw text as sentences to tag, with clitics cut off where the training text does so."""
-        return Corpus.concatenate(list(self.prose_blocks([text])))
-
-    def prose_blocks(self, texts: Iterable[str]) -> Iterator[Corpus]:
-        """`cut_prose` for a long text that comes in runs of whole lines."""
-        for lines in prose_sentences(texts):
-            corpus = encode_lines(lines, Tokenizer("prose"), keep_markers=True).without_blanks()
-            yield split_clitics(corpus, lambda word: sum(self.tags_of(word).values()))
+        lines = "".join(prose_sentences([text]))
+        corpus = encode_lines(lines, Tokenizer("prose"), keep_markers=True).without_blanks()
+        return split_clitics(corpus, lambda word: sum(self.tags_of(word).values()))
 
     def tags_of(self, word: str) -> dict[str, int]:
         """How often the training text gave a word each tag, the commonest first."""
@@ -147,12 +145,16 @@ class Tagger(nn.Module, ABC):
     ) -> Iterator[Corpus]:
         """Tagged text in pieces, with its tags found and mapped as the training text's were."""
         request = TagRequest(tags, self.tag_place)
-        for block in corpus_blocks(source, self.vocabulary.tokenizer, encoding, request):
-            block.packed.require_tags()
-            if self.tag_map is None or block.tag_map is not None:
-                yield block
-            else:
-                yield block.map_tags({name: name for name in block.packed.tag_names} | self.tag_map)
+        return map(
+            self.as_gold, corpus_blocks(source, self.vocabulary.tokenizer, encoding, request)
+        )
+
+    def as_gold(self, corpus: Corpus) -> Corpus:
+        """A tagged corpus, with its tags mapped as the training text's were."""
+        corpus.packed.require_tags()
+        if self.tag_map is None or corpus.tag_map is not None:
+            return corpus
+        return corpus.map_tags({name: name for name in corpus.packed.tag_names} | self.tag_map)
 
     def _corpus(self, sentences: Sentences) -> Corpus:
         tokenizer = self.vocabulary.tokenizer

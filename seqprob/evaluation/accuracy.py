@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,11 +11,17 @@ from torch import Tensor
 
 from seqprob.contracts.language_model import inference
 from seqprob.contracts.tagger import Tagger
-from seqprob.data import Corpus, CorpusSource
+from seqprob.data import Corpus, CorpusSource, pending_blocks
+from seqprob.data.blocks import PendingBlock
 from seqprob.data.corpus import merge_lists
+from seqprob.data.sources import TagRequest
 from seqprob.evaluation.tag_spans import are_span_tags, span_counts
 from seqprob.ops.segments import offsets_of
+from seqprob.runtime import ranks
 from seqprob.runtime.progress import progress
+from seqprob.runtime.threads import parallel_stream
+
+_BLOCK_BYTES = 1 << 21
 
 
 class Confusion(NamedTuple):
@@ -59,6 +66,8 @@ def accuracy(
 ) -> AccuracyReport:
     """Tag a corpus, block by block, and compare the result with its own tags.
 
+    Under `distributed()` the ranks share the blocks, and all get the whole report.
+
     Args:
         tagger: A fitted tagger.
         corpus: A path, a tagged `Corpus`, or lists of `(word, tag)`.
@@ -69,9 +78,11 @@ def accuracy(
     confusions: Counter[tuple[str, str]] = Counter()
     has_spans, foreign = are_span_tags(tagger.tag_names), 0
     with progress("Tagging") as advance:
-        for block in tagger.gold_blocks(corpus, tags, encoding):
+        for block in _own_blocks(tagger, corpus, tags, encoding):
             (_, own), names = merge_lists([tagger.tag_names, block.packed.tag_names])
-            gold, predicted = own[block.packed.require_tags()], tagger.best_tags(block).cpu()
+            gold = own[block.packed.require_tags()]
+            with ranks.alone():
+                predicted = tagger.best_tags(block).cpu()
             totals += _tallies(tagger, block, gold, predicted)
             foreign += int((gold >= len(tagger.tag_names)).sum())
             errors = (gold.long() * len(names) + predicted)[gold != predicted]
@@ -80,7 +91,11 @@ def accuracy(
             if has_spans:
                 spans += span_counts(gold, predicted, block.offsets, names)
             advance(block.token_count)
+    totals, spans, foreign = ranks.add_up(totals), ranks.add_up(spans), sum(ranks.gather(foreign))
+    confusions = sum(ranks.gather(confusions), Counter())
     tokens, _, unknown, ambiguous, sentences = totals[0].tolist()
+    if not tokens:
+        raise ValueError("the corpus is empty: it holds no words")
     if foreign > tokens / 2:
         warnings.warn(
             f"{foreign / tokens:.0%} of the tokens have a tag that the tagger never learned; "
@@ -89,13 +104,33 @@ def accuracy(
         )
     right, found, real = spans.tolist()
     span_shares = [right / max(found, 1), right / max(real, 1), 2 * right / max(found + real, 1)]
+    commonest_first = sorted(confusions, key=lambda pair: (-confusions[pair], pair))
     fields: list[Any] = [
         *(totals[1:].double() / totals[0]).flatten().tolist(),
         *(tokens, unknown, ambiguous, sentences),
         *(span_shares if has_spans else [None] * 3),
-        [Confusion(*pair, count) for pair, count in confusions.most_common()],
+        [Confusion(*pair, confusions[pair]) for pair in commonest_first],
     ]
     return AccuracyReport(*fields)
+
+
+def _own_blocks(
+    tagger: Tagger, source: CorpusSource, tags: str | int, encoding: str
+) -> Iterator[Corpus]:
+    """This rank's share of the tagged text. It parses no other."""
+    tokenizer, request = tagger.vocabulary.tokenizer, TagRequest(tags, tagger.tag_place)
+    size = 0
+
+    def measured(block: PendingBlock) -> PendingBlock:
+        nonlocal size
+        size += block.size
+        return block
+
+    pending = pending_blocks(source, tokenizer, encoding, request, block_size=_BLOCK_BYTES)
+    for block in parallel_stream(PendingBlock.read, ranks.share(map(measured, pending))):
+        if block.token_count:
+            yield tagger.as_gold(block)
+    ranks.require_same(size)
 
 
 def _tallies(tagger: Tagger, block: Corpus, gold: Tensor, predicted: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from seqprob.ops import lattice as lattice
     from seqprob.ops.chain.api import entropy as entropy
     from seqprob.ops.chain.api import kbest as kbest
+    from seqprob.ops.chain.api import log_likelihood as log_likelihood
     from seqprob.ops.chain.api import log_partition as log_partition
     from seqprob.ops.chain.api import marginals as marginals
     from seqprob.ops.chain.api import path_score as path_score
@@ -24,6 +25,7 @@ __getattr__, __all__ = lazy_exports(
         "chain.api": [
             "entropy",
             "kbest",
+            "log_likelihood",
             "log_partition",
             "marginals",
             "path_score",

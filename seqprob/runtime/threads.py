@@ -69,6 +69,25 @@ def parallel_map(
     return list(map(function, items) if inline else parallel_stream(function, items))
 
 
+def interruptible_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`map` with a thread for each item, for kernels that may run for seconds.
+
+    Python sees Ctrl-C only between kernels, and at exit it waits for the pool but not for these.
+    """
+
+    def work(item: Item, future: Future[Result]) -> None:
+        try:
+            future.set_result(function(item))
+        except BaseException as error:
+            future.set_exception(error)
+
+    futures: list[Future[Result]] = []
+    for item in items:
+        futures.append(Future())
+        threading.Thread(None, work, _WORKER_NAME, (item, futures[-1]), daemon=True).start()
+    return [future.result() for future in futures]
+
+
 def even_ranges(total: int, size: int) -> list[tuple[int, int]]:
     """Cut `range(total)` into (begin, end) pairs of at most `size`."""
     return [(begin, min(begin + size, total)) for begin in range(0, total, size)]

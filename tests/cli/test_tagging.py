@@ -60,6 +60,18 @@ def test_prose_without_blank_lines_is_tagged_in_blocks_too(cli, write, monkeypat
     assert max(map(len, sources.prose_sentences(["One. Two\n"] * 50))) < 50
 
 
+def test_folders_and_tables_are_tagged_in_order(cli, write, tmp_path):
+    (tmp_path / "parts").mkdir()
+    write("parts/1.txt", "Zed see")
+    write("parts/2.txt", "")
+    write("parts/3.jsonl", '{"text": "the can"}\n{"text": "Zed fish"}\n')
+    expected = "Zed/P see/V\nthe/D can/N\nZed/P fish/V\n"
+    assert cli("tag tagger parts").out == cli("tag tagger parts --input prose").out == expected
+    row = "1\tZed\t_\t_\t{}\t_\t_\t_\t_\t_\n".format
+    write("unended.conllu", row("_"))
+    assert cli("tag tagger unended.conllu unended.conllu").out == row("P") + "\n" + row("P")
+
+
 def test_uncertainty_comes_as_json_lines(cli):
     out = cli("tag tagger --confidence --nbest 2 --alternatives 0", stdin="can fish\n\n").out
     first, blank = map(json.loads, out.splitlines())
@@ -105,6 +117,7 @@ def test_other_models_fit_from_tagged_files(cli, write):
         ("fit tagger train.conllu --output x", "line 1: this word has no UPOS"),
         ("tag a0.arpa test.txt", "is no tagger"),
         ("tag tagger test.txt --nbest 2 --format columns", "need --format json"),
+        ("tag tagger test.txt --nbest 1000000000", "from 1 to 10,000"),
         ("tag tagger test.conllu --tags 3", "--tags must be"),
         ("tag tagger test.txt --input conllu", "line 1: expected 10 columns"),
         ("eval a0.arpa test.txt --plot x.png", "for the accuracy of taggers"),

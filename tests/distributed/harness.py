@@ -1,19 +1,21 @@
-"""Processes with torchrun's variables that stay up, as each costs seconds to start."""
+"""Processes with torchrun's variables, which stay up for many checks."""
 
 import io
+import multiprocessing
 import os
 import socket
-import subprocess
-import sys
+import traceback
 from contextlib import redirect_stderr, redirect_stdout
-from multiprocessing import Pipe
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import torch
 
-ROOT = Path(__file__).parents[2]
 _PATIENCE_SECONDS = 180  # a cold start compiles kernels
+
+# Ranks are forked from a fresh process that has done the slow imports once.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["tests.distributed.preload"])
 
 
 class Outcome(NamedTuple):
@@ -40,6 +42,20 @@ def free_port():
         return server.getsockname()[1]
 
 
+def _serve(connection, variables):
+    os.environ.update(variables)
+    torch.set_num_threads(1)
+    while True:
+        try:
+            function, args = connection.recv()
+        except EOFError:
+            os._exit(0)
+        try:
+            connection.send((True, function(*args)))
+        except BaseException:
+            connection.send((False, traceback.format_exc()))
+
+
 class Ranks:
     def __init__(self, size):
         self.size, self.processes, self._connections = size, [], []
@@ -51,26 +67,19 @@ class Ranks:
             "MASTER_ADDR": "127.0.0.1",
             "MASTER_PORT": str(free_port()),
             "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),  # loopback
-            "OMP_NUM_THREADS": "1",
         }
         for rank in range(self.size):
-            ours, theirs = Pipe()
-            self.processes.append(
-                subprocess.Popen(
-                    [sys.executable, "-m", "tests.distributed.worker", str(theirs.fileno())],
-                    env=os.environ | shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
-                    cwd=ROOT,
-                    stdin=subprocess.DEVNULL,
-                    pass_fds=[theirs.fileno()],
-                )
-            )
+            ours, theirs = PROCESSES.Pipe()
+            variables = shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)}
+            self.processes.append(PROCESSES.Process(target=_serve, args=(theirs, variables)))
+            self.processes[-1].start()
             theirs.close()
             self._connections.append(ours)
 
     def stop(self):
         for process, connection in zip(self.processes, self._connections, strict=True):
             process.kill()
-            process.wait()
+            process.join()
             connection.close()
         self.processes, self._connections = [], []
 
@@ -82,7 +91,7 @@ class Ranks:
         if not self.processes:
             self._start()
         for connection in self._connections:
-            connection.send((function.__module__, function.__name__, args))
+            connection.send((function, args))
         try:
             return [self._result(rank, rank == dying) for rank in range(self.size)]
         except BaseException:

@@ -1,5 +1,6 @@
 """What the taggers share beyond the contract: fitting, the training counts, and saving."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -21,6 +22,7 @@ from seqprob.data.tag_counts import TagCounts
 from seqprob.models.saved import SavedModel
 from seqprob.models.tables import Tables
 from seqprob.models.taggers.spelling import Speller
+from seqprob.runtime import ranks
 
 MAX_TAGS = 4096
 """More tags than this are most likely words or lemmas from the wrong column."""
@@ -36,6 +38,9 @@ class BaseTagger(SavedModel, Tagger):  # type: ignore[override]
         vocabulary: Fixed words and ids; by default, those of the training text.
         tokenizer: How strings are cut and words normalised; by default, on white space, with NFC.
     """
+
+    shares_work: ClassVar[bool] = False
+    """Whether `_learn` divides its work among the ranks. Otherwise each rank does all of it."""
 
     _shaping_details: ClassVar[tuple[str, ...]] = ("tags",)
 
@@ -102,7 +107,8 @@ class BaseTagger(SavedModel, Tagger):  # type: ignore[override]
             if valid is not None:
                 held_out = Corpus.concatenate(list(self.gold_blocks(valid)))
                 held_out = replace(held_out, packed=self._in_own_tags(held_out.packed))
-            self._learn(sentences, held_out)
+            with nullcontext() if self.shares_work else ranks.alone():
+                self._learn(sentences, held_out)
         return self.eval()
 
     def _in_own_tags(self, sentences: Packed) -> Packed:

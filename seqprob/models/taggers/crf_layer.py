@@ -2,55 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from seqprob import ops
-from seqprob.data import Packed
-from seqprob.evaluation.tag_spans import are_span_tags, span_role
+from seqprob.evaluation.tag_spans import are_span_tags
+from seqprob.models.taggers.spans import Constraints, span_constraints
+from seqprob.ops.chain.arguments import reads_values
 from seqprob.runtime.checks import check_integer
 
-_Chain = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
-
-
-class Constraints(NamedTuple):
-    """Booleans that are True for what is allowed."""
-
-    transitions: Tensor
-    """`[S, S]`, as (from, to)."""
-    initial: Tensor
-    """`[S]`."""
-    final: Tensor
-    """`[S]`."""
-
-
-def span_constraints(tags: Sequence[str]) -> Constraints:
-    """What well-formed spans allow, for BIO tags or, if any tag ends a span, BIOES or BILOU."""
-    if not are_span_tags(tags):
-        raise ValueError(f"expected tags like O, B-NP and I-NP, not {list(tags)[:8]}")
-    roles = list(map(span_role, tags))
-    has_ends = any(role in "ES" for role, _ in roles)
-    needs_more = [has_ends and role in "BI" for role, _ in roles]
-    allowed = [
-        [before in "BI" and kind == own if role in "IE" else not unfinished for role, own in roles]
-        for (before, kind), unfinished in zip(roles, needs_more, strict=True)
-    ]
-    opens = [role not in "IE" for role, _ in roles]
-    return Constraints(torch.tensor(allowed), torch.tensor(opens), ~torch.tensor(needs_more))
-
-
-def has_well_formed_spans(sentences: Packed) -> bool:
-    """Whether the tags mark spans and never break `span_constraints`, as IOB1 does."""
-    if not are_span_tags(sentences.tag_names):
-        return False
-    transitions, initial, final = span_constraints(sentences.tag_names)
-    tags, offsets = sentences.require_tags(), sentences.offsets.unique_consecutive()
-    arcs = transitions[tags[:-1], tags[1:]].index_fill(0, offsets[1:-1] - 1, True)
-    return bool(
-        arcs.all() and initial[tags[offsets[:-1]]].all() and final[tags[offsets[1:] - 1]].all()
-    )
+_Chain = tuple[Tensor, Tensor, Tensor, Tensor, Tensor | None]
 
 
 class CRF(nn.Module):
@@ -100,18 +62,19 @@ class CRF(nn.Module):
                 f"tags must have the shape {list(emissions.shape[:2])}, not {list(tags.shape)}"
             )
         chain, order = self._chain(emissions, tags >= 0 if mask is None else mask)
-        gold = ops.path_score(*chain, paths=tags.gather(1, order))
-        if not torch.compiler.is_compiling() and len(wrong := (gold == -math.inf).nonzero()):
+        paths = tags if order is None else tags.gather(1, order)
+        log_probs = ops.log_likelihood(*chain, paths=paths)
+        if reads_values(log_probs) and -math.inf in (scores := log_probs.tolist()):
             raise ValueError(
-                f"the tags of sequence {int(wrong[0])} are forbidden; if spans may start with I-, "
-                "as in IOB1, give the number of tags instead of their names"
+                f"the tags of sequence {scores.index(-math.inf)} are forbidden; if spans may start "
+                "with I-, as in IOB1, give the number of tags instead of their names"
             )
-        return gold - ops.log_partition(*chain)
+        return log_probs
 
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """`[B, T]`: the likeliest tags, with -1 where the mask is False."""
         chain, order = self._chain(emissions, mask)
-        return ops.viterbi(*chain).paths.gather(1, order.argsort(1))
+        return _put_back(ops.viterbi(*chain).paths, order, 1)
 
     def kbest(
         self, emissions: Tensor, mask: Tensor | None = None, k: int = 5
@@ -120,25 +83,39 @@ class CRF(nn.Module):
         chain, order = self._chain(emissions, mask)
         paths, scores = ops.kbest(*chain, k=k)
         totals = ops.log_partition(*chain).detach().nan_to_num(neginf=0)
-        return paths.take_along_dim(order.argsort(1)[:, None], 2), scores - totals[:, None]
+        return _put_back(paths, order, 2), scores - totals[:, None]
 
     def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """`[B, T, S]`: P(tag | sequence), with zeros where the mask is False."""
         chain, order = self._chain(emissions, mask)
-        return ops.marginals(*chain).take_along_dim(order.argsort(1)[..., None], 1)
+        return _put_back(ops.marginals(*chain), order, 1)
 
-    def _chain(self, emissions: Tensor, mask: Tensor | None) -> tuple[_Chain, Tensor]:
-        """The arguments of the ops, with the kept positions first, and those positions `[B, T]`."""
+    def _chain(self, emissions: Tensor, mask: Tensor | None) -> tuple[_Chain, Tensor | None]:
+        """The arguments of the ops, with the kept positions first, and those positions `[B, T]`.
+
+        The positions are None where none had to move.
+        """
         transitions, initial, final = self.scores()
         if emissions.ndim != 3 or emissions.shape[2] != len(initial):
             raise ValueError(
                 f"emissions must have the shape [B, T, {len(initial)}], not {list(emissions.shape)}"
             )
-        mask = emissions.new_ones(emissions.shape[:2]) if mask is None else mask
+        if mask is None:
+            return (emissions, transitions, initial, final, None), None
         if mask.shape != emissions.shape[:2]:
             raise ValueError(
                 f"mask must have the shape {list(emissions.shape[:2])}, not {list(mask.shape)}"
             )
-        order = (mask == 0).byte().argsort(dim=1, stable=True)
-        kept_first = emissions.take_along_dim(order[..., None], 1)
-        return (kept_first, transitions, initial, final, (mask != 0).sum(1)), order
+        kept, order = mask.bool(), None
+        if not reads_values(kept) or (kept[:, 1:] > kept[:, :-1]).any():
+            order = (~kept).byte().argsort(dim=1, stable=True)
+            emissions = emissions.gather(1, order[..., None].expand_as(emissions))
+        return (emissions, transitions, initial, final, kept.sum(1)), order
+
+
+def _put_back(values: Tensor, order: Tensor | None, dim: int) -> Tensor:
+    """Undo the move of the kept positions, which lie along `dim`."""
+    if order is None:
+        return values
+    places = order.argsort(1)
+    return values.take_along_dim(places if values.ndim == 2 else places.unsqueeze(3 - dim), dim)

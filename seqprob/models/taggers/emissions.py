@@ -1,59 +1,15 @@
-"""The states that a word may be in, and their scores: one table for tagging, one for text."""
-
-from collections.abc import Mapping, Sequence
+"""How the HMM tagger's states emit words, for its side as a language model."""
 
 import torch
-from torch import Tensor
 
 from seqprob.data import Vocabulary
 from seqprob.data.tag_counts import TagCounts
 from seqprob.models.rare_words import novel_counts, seen_once
-from seqprob.models.taggers.guesser import Guesser
 from seqprob.models.taggers.states import States
 from seqprob.ops.lattice import Candidates
 from seqprob.ops.segments import offsets_of
 
-_PRIOR = 0.6  # the guesser's weight beside a word's own counts, in tokens
-_SHARPNESS = 1.25  # the transitions are overconfident, so the word's evidence is raised to this
-_MOST_TAGS, _LEAST_SHARE = 16, 0.003  # of the likeliest tag's probability
 _MOST_NOVEL_TAGS = 32
-
-
-def tagging_candidates(
-    ids: Tensor,
-    keys: Tensor,
-    allowed: Mapping[int, Sequence[int]],
-    seen: TagCounts | None,
-    guesser: Guesser,
-    states: States,
-) -> Candidates:
-    """A list for each word, scored by Bayes' rule: P(word | state) ∝ P(tag | word) / P(state).
-
-    Args:
-        ids: `[W]`: the words.
-        keys: `[W, FEATURES]`: their spelling.
-        allowed: For some places in `ids`, the only tags that the word may have.
-        seen: The training counts; None if these words have none.
-        guesser: Its distribution is the prior of every word's tags.
-        states: Those of the tagger.
-    """
-    tag_count = states.boundary
-    guesses = guesser.probabilities(keys)
-    weights = guesses.new_zeros(len(ids), tag_count) if seen is None else seen.dense(ids, tag_count)
-    weights.index_add_(1, guesser.open_tags, guesses, alpha=_PRIOR)
-    for place, tags in allowed.items():
-        own = weights[place, list(tags)]
-        weights[place] = 0
-        weights[place, list(tags)] = own.clamp(min=2 * _LEAST_SHARE * max(float(own.max()), _PRIOR))
-    kept = weights > _LEAST_SHARE * weights.amax(1, keepdim=True)
-    crowded = (kept.sum(1) > _MOST_TAGS).nonzero()[:, 0]
-    if len(crowded):
-        kept[crowded] = False
-        kept[crowded[:, None], weights[crowded].topk(_MOST_TAGS).indices] = True
-    places, tags = kept.nonzero().T
-    own_states = states.of(ids[places], tags)
-    scores = _SHARPNESS * weights[places, tags].log() - states.counts[own_states].log()
-    return Candidates(offsets_of(torch.bincount(places, minlength=len(ids))), own_states, scores)
 
 
 def word_emissions(seen: TagCounts, states: States, vocabulary: Vocabulary) -> Candidates:

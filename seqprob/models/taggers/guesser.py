@@ -5,11 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from seqprob.data import Packed
 from seqprob.data.tag_counts import TagCounts
-from seqprob.models.taggers.spelling import Speller, WordTypes, common_features, feature_rows
+from seqprob.models.taggers.spelling import (
+    FEATURES,
+    Speller,
+    WordTypes,
+    common_features,
+    feature_rows,
+)
 from seqprob.ops.lattice.structures import check_indices, check_scores
 from seqprob.runtime.jit import FAST_MATH, kernel
 
@@ -86,15 +91,10 @@ class Guesser(NamedTuple):
         _descend(order, feature_rows(features, keys).numpy(), targets, weights.numpy())
         return cls(features, weights, open_tags)
 
-    def probabilities(self, keys: Tensor) -> Tensor:
-        """`[W, O]`: P(open tag | spelling), for the features `keys[W, FEATURES]`."""
-        rows = feature_rows(self.features, keys)
-        return F.embedding_bag(rows, self.weights, mode="sum").softmax(1)
-
     def check(self, tag_count: int) -> None:
         """Raise `ValueError` unless these tensors fit one another."""
         check_indices("the open tags", self.open_tags, tag_count)
-        check_scores("the guesser's weights", self.weights.flatten().abs())
+        check_scores("the guesser's weights", self.weights.flatten().abs() * FEATURES)  # or sums
         shape = (self.features.numel() + 1, len(self.open_tags))
         if self.features.shape != (shape[0] - 1,) or self.features.dtype != torch.int64:
             raise ValueError("the guesser's features must be a vector of int64")

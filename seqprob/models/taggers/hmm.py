@@ -2,7 +2,6 @@
 
 import math
 import os
-from functools import reduce
 from typing import Any
 
 import torch
@@ -13,19 +12,20 @@ from seqprob.data.tag_counts import TagCounts
 from seqprob.data.tagged.tag_maps import read_table
 from seqprob.models.tables import Tables
 from seqprob.models.taggers.base import BaseTagger
-from seqprob.models.taggers.emissions import tagging_candidates, word_emissions
+from seqprob.models.taggers.candidates import Chooser
+from seqprob.models.taggers.emissions import word_emissions
 from seqprob.models.taggers.guesser import Guesser
 from seqprob.models.taggers.language_model import LatticeLM, held
-from seqprob.models.taggers.spelling import WordTypes
+from seqprob.models.taggers.spans import has_well_formed_spans, span_constraints, standalone_tags
 from seqprob.models.taggers.states import States
 from seqprob.models.taggers.transitions import SMOOTHERS, estimate_transitions
 from seqprob.ops import lattice
 from seqprob.ops.lattice import Candidates, Lattice, Transitions
+from seqprob.ops.lattice.structures import check_scores
 from seqprob.runtime import memory
 from seqprob.runtime.checks import check_integer
-from seqprob.runtime.threads import even_ranges, parallel_map
 
-_CELLS_AT_ONCE = 1 << 19  # words times tags
+_SLIPS = 0.01  # ill-formed spans in the training text that pass as errors of annotation
 # An HMM is too sure of itself. With all scores scaled by this, which changes no ranking, a tag's
 # probability is close to how often such tags are right.
 _CALIBRATION = 0.6
@@ -35,7 +35,8 @@ class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
     """An HMM whose states are tags, with a log-linear guesser for rare and unknown words.
 
     It is also a language model: `score` and `perplexity` sum over all sequences of tags. Spelling
-    and the lexicon serve tagging only. It is fitted on the CPU, wherever it then runs.
+    and the lexicon serve tagging only. It is fitted on the CPU, wherever it then runs. If the
+    training tags spell well-formed spans, so do those that it gives.
 
     Args:
         order: 3 for trigrams of tags, or 2 for bigrams.
@@ -64,6 +65,7 @@ class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
         self.order, self.lexicalized, self.smoothing = order, lexicalized, smoothing
         self.lexicon = _read_lexicon(lexicon)
         self.states, self.guesser, self.candidates = Tables(), Tables(), Tables()
+        self.spans = Tables()
 
     def _restore(self, settings: dict[str, Any]) -> None:
         if not isinstance(settings.get("lexicon"), dict | None):  # a model file names no other file
@@ -73,6 +75,7 @@ class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
     def _build(self) -> None:
         lexicon, ids = self.lexicon or {}, {name: i for i, name in enumerate(self.tag_names)}
         self._allowed: dict[str, list[int]] = {}
+        self._chooser: Chooser | None = None
         words = self.vocabulary.tokenizer.normalize(list(lexicon))
         for word, tags in zip(words, lexicon.values(), strict=True):
             if strange := [tag for tag in tags if tag not in ids]:
@@ -91,10 +94,26 @@ class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
         self.guesser.set(**guesser._asdict())
         self.transitions.set(**transitions._asdict())
         self.emissions.set(**word_emissions(seen, states, vocabulary)._asdict())
-        # List w is word w inside a sentence, and list V + w is the same word at the start of one.
-        places = torch.arange(2 * len(vocabulary), device=self.device)
-        ids, initial = places % len(vocabulary), places >= len(vocabulary)
-        self.candidates.set(**self._lists(vocabulary.words * 2, ids, initial, known=True)._asdict())
+        self.spans.set(pair_scores=self._span_scores(train, states, transitions))
+        self._chooser = self._make_chooser(None)
+        self.candidates.set(**self._chooser.stored._asdict())
+
+    def _span_scores(self, train: Packed, states: States, transitions: Transitions) -> Tensor:
+        """`pair_scores` with ill-formed spans forbidden, or nothing if they may have to occur."""
+        if not has_well_formed_spans(train, _SLIPS):
+            return transitions.pair_scores.new_empty(0)
+        free = set(standalone_tags(self.tag_names))
+        if not free or any(map(free.isdisjoint, self._allowed.values())):
+            return transitions.pair_scores.new_empty(0)
+        allowed = torch.ones(self._boundary + 1, self._boundary + 1, dtype=torch.bool)
+        allowed[:-1, :-1], allowed[-1, :-1], allowed[:-1, -1] = span_constraints(self.tag_names)
+        pairs = allowed[states.tags[:, None], states.tags].flatten()
+        return transitions.pair_scores.where(pairs, -math.inf)
+
+    def _make_chooser(self, stored: Candidates | None) -> Chooser:
+        tables = held(Guesser, self.guesser), self.tag_counts, held(States, self.states)
+        standalone = standalone_tags(self.tag_names) if len(self.spans.pair_scores) else []
+        return Chooser(self.vocabulary, self.speller, tables, self._allowed, standalone, stored)
 
     def _check(self) -> None:
         super()._check()
@@ -106,52 +125,39 @@ class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
         candidates.check(len(states.tags), 2 * len(self.vocabulary))
         if (states.tags[candidates.states] == tag_count).any():
             raise ValueError("a word's candidate is no tag")
+        if self.spans.pair_scores.shape != (0,):
+            pairs = len(self.transitions.pair_scores)
+            check_scores("the scores of spans", self.spans.pair_scores, pairs)
+        self._chooser = None
 
     @property
     def _boundary(self) -> int:
         return len(self.tag_names)
 
-    def _lists(self, words: list[str], ids: Tensor, initial: Tensor, known: bool) -> Candidates:
-        """The candidates of at least one word."""
-        seen, speller = self.tag_counts if known else None, self.speller
-        guesser, states = held(Guesser, self.guesser), held(States, self.states)
-
-        def chunk(span: tuple[int, int]) -> Candidates:
-            own = slice(*span)
-            listed = enumerate(map(self._allowed.get, words[own])) if self._allowed else ()
-            allowed = {place: tags for place, tags in listed if tags}
-            keys = speller.features(words[own], ids[own], initial[own])
-            return tagging_candidates(ids[own], keys, allowed, seen, guesser, states)
-
-        spans = even_ranges(len(words), _CELLS_AT_ONCE // max(len(self.tag_names), 64))
-        return reduce(Candidates.then, parallel_map(chunk, spans, self.device))
+    @property
+    def tagging_transitions(self) -> Transitions:
+        """`state_transitions`, without those that would break a span."""
+        transitions, scores = self.state_transitions, self.spans.pair_scores
+        return transitions._replace(pair_scores=scores) if scores.numel() else transitions
 
     def lattice(self, corpus: Corpus) -> Lattice:
         """The candidate states of each token, for `ops.lattice`. `states.tags` has their tags."""
-        vocabulary, sentences = self.vocabulary, corpus.packed.to(self.device)
-        types = WordTypes.of(sentences, len(corpus.words))
-        ids = self.word_ids(corpus)[types.ids]
-        candidates = held(Candidates, self.candidates).select(ids + types.initial * len(vocabulary))
-        rows, unknown = types.rows, (ids == vocabulary.unk_id).nonzero()[:, 0]
-        if len(unknown):
-            words = list(map(corpus.words.__getitem__, types.ids[unknown].tolist()))
-            words = vocabulary.tokenizer.normalize(words)
-            guessed = self._lists(words, ids[unknown], types.initial[unknown], known=False)
-            candidates = candidates.then(guessed)
-            lists = torch.arange(len(ids) + len(unknown), dtype=torch.int32, device=self.device)
-            rows = memory.gather(lists.index_copy(0, unknown, lists[len(ids) :]), rows)
-        return self._lattice(candidates, rows, sentences.offsets)
+        self.require_fitted()
+        if self._chooser is None:
+            self._chooser = self._make_chooser(held(Candidates, self.candidates))
+        device = self.device
+        return self._lattice(*self._chooser.of_corpus(corpus, device), corpus.offsets.to(device))
 
     def best_tags(self, corpus: Corpus) -> Tensor:
-        paths = lattice.viterbi(self.lattice(corpus), self.state_transitions, check=False)
-        if len(impossible := (paths.scores == -math.inf).nonzero()):
-            sentence = corpus[int(impossible[0])][:8]
+        paths = lattice.viterbi(self.lattice(corpus), self.tagging_transitions, check=False)
+        if (impossible := paths.scores.numpy(force=True) == -math.inf).any():
+            sentence = corpus[int(impossible.argmax())][:8]
             raise ValueError(f"without smoothing, no tags are possible for {sentence}")
         return memory.gather(self.states.tags, paths.states)
 
     def ranked_tags(self, corpus: Corpus, k: int) -> tuple[Tensor, Tensor]:
         sentences = self.lattice(corpus)
-        states, scores = lattice.kbest(sentences, self.state_transitions, k, check=False)
+        states, scores = lattice.kbest(sentences, self.tagging_transitions, k, check=False)
         gains = lattice.forward(*self._calibrated(sentences), check=False)
         totals = Packed(sentences.rows, sentences.offsets).sum_events(gains).nan_to_num(neginf=0)
         return self.states.tags[states], (_CALIBRATION * scores - totals[:, None]).clamp(max=0)
@@ -161,7 +167,7 @@ class HMMTagger(BaseTagger, LatticeLM):  # type: ignore[misc, override]
         return marginals._replace(states=self.states.tags[marginals.states])
 
     def _calibrated(self, sentences: Lattice) -> tuple[Lattice, Transitions]:
-        lists, arcs = sentences.candidates, self.state_transitions
+        lists, arcs = sentences.candidates, self.tagging_transitions
         scores, pair_scores, table = (
             _CALIBRATION * part for part in (lists.scores, arcs.pair_scores, arcs.table)
         )

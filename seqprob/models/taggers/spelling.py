@@ -53,7 +53,7 @@ class WordTypes(NamedTuple):
 
 def _code_points(joined: str, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
     offsets = np.zeros(len(words) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, words), np.int64, len(words)), out=offsets[1:])
+    np.fromiter(map(len, words), np.int64, len(words)).cumsum(out=offsets[1:])
     return np.frombuffer(bytearray(joined, "utf-32-le", "surrogatepass"), np.uint32), offsets
 
 
@@ -174,12 +174,16 @@ class Speller:
             ids: `[W]`: their ids in the vocabulary.
             initial: `[W]`: whether each opens a sentence.
         """
+        flags = (part.long().contiguous().numpy(force=True) for part in (ids, initial))
+        return torch.from_numpy(self.keys(words, *flags))
+
+    def keys(self, words: list[str], ids: np.ndarray, initial: np.ndarray) -> np.ndarray:
+        """`features` on int64 arrays."""
         lowered, keys = list(map(str.lower, words)), np.zeros((len(words), FEATURES), np.int64)
         text = _code_points("".join(lowered), lowered)
         shapes = _code_points("".join(words).translate(_SHAPES), words)
-        flags = (part.long().contiguous().numpy(force=True) for part in (ids, initial))
-        _features(text, shapes, self._known, *flags, keys)
-        return torch.from_numpy(keys)
+        _features(text, shapes, self._known, ids, initial, keys)
+        return keys
 
 
 def common_features(keys: Tensor, uses: Tensor, least: int, most: int) -> Tensor:

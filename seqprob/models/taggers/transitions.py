@@ -14,7 +14,7 @@ from torch import Tensor
 from seqprob.data import Packed
 from seqprob.models.ngram import smoothers
 from seqprob.models.ngram.smoothers import Level, NGrams, Smoother
-from seqprob.models.ngram.smoothing import smooth
+from seqprob.models.ngram.smoothing import or_own_counts, smooth
 from seqprob.models.taggers.states import States
 from seqprob.ops.lattice import Transitions
 
@@ -89,7 +89,9 @@ def _backed_off(
         keys, merged = keys.unique(return_inverse=True)
         counts = torch.zeros_like(keys).index_add_(0, merged, counts)
         events = torch.empty_like(keys).scatter_(0, merged, events)  # any one stands for the rest
-        own = smoother.lower_counts(counts, counted[0][1], merged) if counted else counts
+        own = counts
+        if counted and (passed := smoother.passed_down(counted[0][1])) is not None:
+            own = or_own_counts(torch.bincount(merged, passed.double(), len(counts)), counts)
         counted.insert(0, (events, own))
 
     table, rows = base[None], torch.zeros_like(levels[0])

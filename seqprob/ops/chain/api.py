@@ -12,18 +12,23 @@ Results are float64 if any score is, and otherwise float32. Paths hold -1 past t
 impossible sequence has the score `-inf`, a path of -1 and zero marginals.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from seqprob.ops.chain import library, reference
+from seqprob.ops.chain.arguments import (
+    check_chains,
+    check_path_shape,
+    check_path_states,
+    reads_values,
+)
+from seqprob.ops.chain.entropy import path_entropy
+from seqprob.ops.chain.problem import Chains
 from seqprob.ops.semirings import Semiring
 from seqprob.runtime.checks import check_integer
-
-from . import library, reference
-from .arguments import check_chains, check_path_shape, check_path_states
-from .entropy import path_entropy
-from .problem import Chains
 
 
 class ScoredPaths(NamedTuple):
@@ -90,9 +95,8 @@ def marginals(
 ) -> Tensor:
     """`[B, T, S]`: P(state s at step t), and zero past the length. Differentiable."""
     chains = check_chains(emissions, transitions, initial, final, lengths)
-    return library.expected_counts(*chains, chains.emissions.new_ones(len(chains.lengths)), False)[
-        1
-    ]
+    ones = chains.emissions.new_ones(len(chains.lengths))
+    return library.expected_counts(*chains, ones, False)[1]
 
 
 def sample(
@@ -142,7 +146,28 @@ def path_score(
     Past the length, `paths` may hold anything. A path that is -1 throughout scores `-inf`.
     """
     chains = check_chains(emissions, transitions, initial, final, lengths)
-    paths = check_path_shape(chains, paths)
+    return _path_score(chains, check_path_shape(chains, paths))
+
+
+def log_likelihood(
+    emissions: Tensor,
+    transitions: Tensor,
+    initial: Tensor | None = None,
+    final: Tensor | None = None,
+    lengths: Tensor | None = None,
+    *,
+    paths: Tensor,
+) -> Tensor:
+    """log P(path), which is `path_score` less `log_partition`. Its negative is a CRF's loss."""
+    chains = check_chains(emissions, transitions, initial, final, lengths)
+    scores = _path_score(chains, check_path_shape(chains, paths))
+    totals = library.log_partition(*chains)
+    if not reads_values(totals) or -math.inf in totals.numpy(force=True):
+        totals = totals.masked_fill(totals == -math.inf, 0)
+    return scores - (totals if scores.ndim == 1 else totals[:, None])
+
+
+def _path_score(chains: Chains, paths: Tensor) -> Tensor:
     several = paths if paths.ndim == 3 else paths.unsqueeze(1)
     scores = library.path_score(*chains, several)
     check_path_states(chains, several, scores)

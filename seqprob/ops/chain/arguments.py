@@ -4,10 +4,12 @@ import math
 import warnings
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .problem import Chains
+from seqprob.ops.chain.operator import is_eager
+from seqprob.ops.chain.problem import Chains
 
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 _SCORES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
@@ -15,7 +17,7 @@ _SCORES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 
 def reads_values(tensor: Tensor) -> bool:
     """Whether the host may look at a tensor's values: not while tracing or capturing a graph."""
-    if torch.compiler.is_compiling() or tensor.is_meta:
+    if not is_eager(tensor):
         return False
     return not (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
 
@@ -24,6 +26,8 @@ def _tensor(name: str, value: Any, device: torch.device | None) -> Tensor:
     if isinstance(value, Tensor):
         return value
     try:
+        if isinstance(value, np.ndarray) and min(value.strides, default=0) < 0:
+            value = value.copy()
         return torch.as_tensor(value, device=device)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{name} must be a tensor, not {type(value).__name__}") from error

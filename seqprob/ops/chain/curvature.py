@@ -6,10 +6,9 @@ The gradient of an expectation E[f] is the covariance of f with the counts (Li a
 import torch
 from torch import Tensor
 
+from seqprob.ops.chain.problem import Chains
+from seqprob.ops.chain.reference import chart, source_shares, spread_backward, widened
 from seqprob.ops.logspace import softmax
-
-from .problem import Chains
-from .reference import chart, source_shares, spread_backward, widened
 
 
 def counts_backward(

@@ -9,16 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .problem import Chains
+from seqprob.ops.chain.problem import Chains
 
 
 @cache
 def backend_for(device_type: str) -> ModuleType:
     """Apple's GPUs have no float64, which charts need, so the CPU kernels serve them."""
     if device_type in ("cpu", "mps"):
-        return import_module(".cpu.backend", __package__)
+        return import_module("seqprob.ops.chain.cpu.backend")
     has_kernels = device_type == "cuda" and find_spec("triton") is not None
-    return import_module(".cuda.backend" if has_kernels else ".reference", __package__)
+    return import_module(f"seqprob.ops.chain.{'cuda.backend' if has_kernels else 'reference'}")
 
 
 def run(operation: str, chains: Chains, *arguments: Any) -> tuple[Tensor, ...]:

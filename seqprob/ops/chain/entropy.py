@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from . import library
-from .problem import Chains
-from .reference import widened
+from seqprob.ops.chain import library
+from seqprob.ops.chain.problem import Chains
+from seqprob.ops.chain.reference import widened
 
 _ARCS_AT_ONCE = 1 << 24  # each sequence needs its own S * S counts
 

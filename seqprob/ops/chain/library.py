@@ -4,47 +4,20 @@ To `torch.compile` each is one opaque node. All take the five tensors of a `Chai
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import curvature, dispatch
-from .problem import Chains
+from seqprob.ops.chain import curvature, dispatch
+from seqprob.ops.chain.operator import Kernel, Operator
+from seqprob.ops.chain.problem import Chains
 
-_CHAINS = "Tensor emissions, Tensor transitions, Tensor initial, Tensor final, Tensor lengths"
 
-
-def _define(
-    name: str,
-    signature: str,
-    blank: Callable[..., Sequence[Tensor]],
-    compute: Callable[..., Sequence[Tensor]] | None = None,
-) -> Any:
-    """`blank(chains, ...)` gives the results for no steps at all, and so also their shapes."""
-    compute = compute or partial(dispatch.run, name)
-
-    def fake(*inputs: Any) -> Any:
-        outputs = blank(Chains(*inputs[:5]), *inputs[5:])
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-    def real(*inputs: Any) -> Any:
-        emissions, outputs = inputs[0], []
-        if not emissions.numel():
-            return fake(*inputs)
-        for output in compute(Chains(*inputs[:5]), *inputs[5:]):
-            if output.is_floating_point() and output.dtype != emissions.dtype:
-                output = output.type(emissions.dtype)
-            outputs.append(output.to(emissions.device) if emissions.is_mps else output.contiguous())
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-    qualified = f"seqprob::{name}"
-    torch.library.define(qualified, f"({_CHAINS}{signature}")
-    torch.library.impl(qualified, "default", real)
-    torch.library.register_fake(qualified, fake)
-    return getattr(torch.ops.seqprob, name).default
+def _define(name: str, signature: str, blank: Kernel, compute: Kernel | None = None) -> Operator:
+    return Operator(name, signature, blank, compute or partial(dispatch.run, name))
 
 
 def _zeros(chains: Chains, *shapes: Sequence[int]) -> list[Tensor]:
@@ -98,20 +71,12 @@ def end_counts(chains: Chains, states: Tensor) -> tuple[Tensor, Tensor]:
     """`states[B, T, S]` at the first and last steps, in the shapes of `initial` and `final`."""
     if not states.shape[1]:
         return torch.zeros_like(chains.initial), torch.zeros_like(chains.final)
-    first, last = states[:, 0].clone(), chains.at_last_step(states)
-    return first.sum_to_size(chains.initial.shape), last.sum_to_size(chains.final.shape)
+    first, last = states.select(1, 0), chains.at_last_step(states)
+    first = first.sum(0, keepdim=True) if chains.initial.shape[0] == 1 else first.clone()
+    return first, last.sum_to_size(chains.final.shape)
 
 
-def _gradient_of(operator: Any) -> Callable[[Callable[..., Any]], None]:
-    """Register `backward(ctx, *gradients)`. The operator's tensors are saved for it."""
-
-    def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.save_for_backward(*[value for value in inputs if isinstance(value, Tensor)])
-
-    return lambda backward: torch.library.register_autograd(operator, backward, setup_context=save)
-
-
-@_gradient_of(log_partition)
+@log_partition.gradient
 def _log_partition_gradient(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     """The expected counts. The chart is computed again, and so is never held."""
     chains, needs = Chains(*ctx.saved_tensors), ctx.needs_input_grad
@@ -120,24 +85,24 @@ def _log_partition_gradient(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, 
     return states, arcs if needs[1] else None, *ends, None
 
 
-@_gradient_of(expected_counts)
+@expected_counts.gradient
 def _expected_counts_gradient(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
     saved = ctx.saved_tensors
     states, arcs, of_weights = _counts_backward(*saved, *gradients)
     return states, arcs, *end_counts(Chains(*saved[:5]), states), None, of_weights, None
 
 
-@_gradient_of(_counts_backward)
+@_counts_backward.gradient
 def _no_third_derivative(ctx: Any, *gradients: Tensor) -> None:
     raise NotImplementedError("seqprob.ops differentiates log_partition at most twice")
 
 
-@_gradient_of(path_score)
+@path_score.gradient
 def _path_score_gradient(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     return *_path_counts(*ctx.saved_tensors, gradient), None, None
 
 
-@_gradient_of(_path_counts)
+@_path_counts.gradient
 def _path_counts_gradient(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
     """The counts are linear in the weights, and do not depend on the scores."""
     scores = path_score(*gradients, *ctx.saved_tensors[4:6])

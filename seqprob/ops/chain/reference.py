@@ -11,11 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from seqprob.ops.chain import tracing
+from seqprob.ops.chain.problem import Chains
 from seqprob.ops.logspace import softmax
 from seqprob.ops.semirings import LOG, MAX, Semiring
-
-from . import tracing
-from .problem import Chains
 
 
 def without_padding(chains: Chains) -> Chains:

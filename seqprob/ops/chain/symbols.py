@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from . import dispatch
-from .library import end_counts
-from .problem import Chains, SymbolChains, SymbolCounts
+from seqprob.ops.chain import dispatch
+from seqprob.ops.chain.library import end_counts
+from seqprob.ops.chain.problem import Chains, SymbolChains, SymbolCounts
 
 _CELLS_AT_ONCE = 1 << 27
 

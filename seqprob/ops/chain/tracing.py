@@ -5,9 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from seqprob.ops.chain.problem import Chains
 from seqprob.ops.logspace import softmax
-
-from .problem import Chains
 
 
 def _arrivals(chains: Chains, scores: Tensor, step: int, following: Tensor) -> Tensor:

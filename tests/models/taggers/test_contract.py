@@ -89,6 +89,8 @@ def test_a_damaged_file_is_refused(tagger, tmp_path):
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         metadata = file.metadata()
     for name, tensor in tensors.items():
+        if not tensor.numel():
+            continue
         damages = [tensor[:-1]]
         if tensor.is_floating_point():
             damages.append(tensor * math.nan)

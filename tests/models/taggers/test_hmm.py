@@ -1,5 +1,6 @@
 import math
 import os
+import re
 from itertools import chain, product
 from pathlib import Path
 
@@ -92,6 +93,46 @@ def test_raw_prose_is_cut_as_the_training_text_was():
         ["I", "do's", "."],
     ]
     assert tagger.tag(tagger.cut_prose("")) == []
+
+
+def whole_spans(tags):
+    """BIO or BIOES tags, by a grammar."""
+    bio, bioes = r"(O |B-(.) (I-\2 )*)*", r"(O |S-. |B-(.) (I-\2 )*E-\2 )*"
+    return any(re.fullmatch(grammar, " ".join(tags) + " ") for grammar in (bio, bioes))
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ("new/B-x york/I-x city/I-x is/O big/B-y", "the/O old/B-y man/I-y"),
+        ("new/B-x york/I-x city/E-x is/O big/S-y", "the/O old/B-y man/E-y"),
+    ],
+    ids=["BIO", "BIOES"],
+)
+def test_spans_come_out_whole(sentences, tmp_path):
+    slip = pairs("is/O york/I-x")
+    sp.HMMTagger().fit(pairs(*sentences) * 100 + slip).save(tmp_path / "tagger")
+    tagger = sp.load(tmp_path / "tagger")
+    texts = list(product(["new", "york", "city", "man", "is", "zzz"], repeat=3))
+    assert all(map(whole_spans, tagger.tag(texts)))
+    assert tagger.tag("new york city is big") == [[tag for _, tag in pairs(*sentences)[0]]]
+    for ranked in tagger.nbest(texts, 300):
+        assert all(whole_spans(scored.tags) for scored in ranked)
+        assert sum(math.exp(scored.log_prob) for scored in ranked) == pytest.approx(1, abs=1e-4)
+    assert tagger.score("york").isfinite()
+
+
+def test_spans_may_open_inside_if_the_training_text_or_the_lexicon_says_so():
+    iob1 = pairs("york/I-x leeds/B-x is/O", "is/O york/I-x") * 20
+    assert sp.HMMTagger().fit(iob1).tag("is york") == [["O", "I-x"]]
+    tagger = sp.HMMTagger(lexicon={"york": "I-x"}).fit(pairs("new/B-x york/I-x is/O") * 20)
+    assert tagger.tag("is york") == [["O", "I-x"]]
+
+
+def test_a_word_keeps_its_sixteen_commonest_tags():
+    train = [[("a", f"t{n}")] for n in range(30) for _ in range(10 + n)]
+    (words,) = sp.HMMTagger().fit(train).alternatives("a", threshold=0)
+    assert set(words[0]) == {f"t{n}" for n in range(14, 30)}
 
 
 def test_closed_classes_are_not_guessed():

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from seqprob import ops
 from seqprob.ops.chain import library
@@ -17,7 +18,7 @@ def on(device, arguments):
 def crf_loss(emissions, transitions, initial, final, lengths):
     arguments = emissions, transitions, initial, final, lengths
     paths = ops.viterbi(*arguments).paths
-    return (ops.log_partition(*arguments) - ops.path_score(*arguments, paths=paths)).sum()
+    return -ops.log_likelihood(*arguments, paths=paths).sum()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -38,14 +39,14 @@ def test_second_derivatives_with_forbidden_arcs_and_nan_padding(kind):
 def test_opcheck(device):
     chains = on(device, check_chains(*random_chains(3, 4, 3)))
     plain, ones = [part.detach() for part in chains], torch.ones(3, device=device)
-    torch.library.opcheck(library.log_partition, chains)
-    torch.library.opcheck(library.expected_counts, (*chains, ones, True))
+    torch.library.opcheck(library.log_partition.registered, chains)
+    torch.library.opcheck(library.expected_counts.registered, (*chains, ones, True))
     torch.library.opcheck(
-        library.path_score, (*chains, ones.long().expand(4, 1, 3).permute(2, 1, 0))
+        library.path_score.registered, (*chains, ones.long().expand(4, 1, 3).permute(2, 1, 0))
     )
-    torch.library.opcheck(library.viterbi, plain)
-    torch.library.opcheck(library.kbest, (*plain, 2))
-    torch.library.opcheck(library.sample, (*plain, torch.rand(3, 2, 4, device=device)))
+    torch.library.opcheck(library.viterbi.registered, plain)
+    torch.library.opcheck(library.kbest.registered, (*plain, 2))
+    torch.library.opcheck(library.sample.registered, (*plain, torch.rand(3, 2, 4, device=device)))
 
 
 def test_a_loss_compiles_to_one_graph_for_any_shape(device):
@@ -58,6 +59,30 @@ def test_a_loss_compiles_to_one_graph_for_any_shape(device):
         ours, theirs = (torch.autograd.grad(f(*arguments), arguments[:4]) for f in (compiled, loss))
         for actual, expected in zip(ours, theirs, strict=True):
             close(actual, expected)
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_torch_func_gives_each_sequence_its_own_gradient():
+    emissions, transitions = torch.randn(3, 5, 4), torch.randn(4, 4)
+    of_one = torch.func.grad(lambda arcs, own: ops.log_partition(own[None], arcs).sum())
+    each = transitions.repeat(3, 1, 1).requires_grad_()
+    (expected,) = torch.autograd.grad(ops.log_partition(emissions, each).sum(), each)
+    close(torch.func.vmap(of_one, (None, 0))(transitions, emissions), expected)
+
+
+def test_a_trace_holds_the_operator_and_not_its_result():
+    emissions, transitions = torch.randn(3, 5, 4), torch.randn(4, 4)
+    traced = make_fx(lambda *scores: ops.log_partition(*scores))(emissions, transitions)
+    close(traced(-emissions, transitions), ops.log_partition(-emissions, transitions))
+
+
+def test_the_likelihoods_of_all_paths_sum_to_one_or_else_to_nothing():
+    emissions, transitions = torch.randn(2, 3, 2), torch.randn(2, 2)
+    emissions[1, 1] = -torch.inf
+    paths = torch.cartesian_prod(*[torch.arange(2)] * 3).expand(2, -1, -1)
+    log_probs = ops.log_likelihood(emissions, transitions, paths=paths)
+    close(log_probs.exp().sum(1), torch.tensor([1.0, 0]))
+    close(ops.log_likelihood(emissions, transitions, paths=paths[:, 5]), log_probs[:, 5])
 
 
 def test_the_operators_clamp_lengths_that_the_host_did_not_check():

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..problem import Chains, SymbolChains, SymbolCounts
-from .backward import Counts, backward
-from .given_paths import along_paths
-from .layout import KEEP_ALL, KEEP_NOTHING, KEEP_SCORES, TILE, Batch, aligned
-from .panels import pack
-from .paths import best_paths, k_best_paths, sample_paths
-from .schedule import Pieces, Sweep
+from seqprob.ops.chain.cpu.backward import Counts, backward
+from seqprob.ops.chain.cpu.given_paths import along_paths
+from seqprob.ops.chain.cpu.layout import KEEP_ALL, KEEP_NOTHING, KEEP_SCORES, TILE, Batch
+from seqprob.ops.chain.cpu.panels import pack
+from seqprob.ops.chain.cpu.paths import best_paths, k_best_paths, sample_paths
+from seqprob.ops.chain.cpu.schedule import Pieces, Sweep
+from seqprob.ops.chain.problem import Chains, SymbolChains, SymbolCounts
 
 _NO_SYMBOLS = np.empty(0, np.int64)
 
@@ -22,7 +22,11 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 
 def _batch(chains: Chains) -> Batch:
-    emissions, transitions, initial, final, lengths = map(_array, chains)
+    return _of_arrays(*map(_array, chains))
+
+
+def _of_arrays(*arrays: np.ndarray) -> Batch:
+    emissions, transitions, initial, final, lengths = arrays
     count, steps, states = emissions.shape
     starts, lengths = np.arange(0, count * steps, steps), np.minimum(np.maximum(lengths, 0), steps)
     flat = emissions.reshape(-1, states)
@@ -109,7 +113,8 @@ def _count(
     def add_up(pieces: Pieces) -> Counts:
         own_arcs = np.zeros(shape) if disjoint is None else disjoint
         counts = Counts(marginals, np.zeros((symbols, states)), np.zeros((2, states)), own_arcs)
-        work = aligned((3 * (sweep.group + TILE), sweep.stride), dtype).reshape(3, -1, sweep.stride)
+        rows = sweep.empty((3 * (sweep.group + TILE), sweep.stride), dtype)
+        work = rows.reshape(3, -1, sweep.stride)
         for members, chart in pieces:
             backward(
                 batch,
@@ -152,11 +157,10 @@ def path_score(chains: Chains, paths: Tensor) -> Tensor:
 
 
 def path_counts(chains: Chains, paths: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
-    counts = chains.with_scores(
-        lambda part: torch.zeros(part.shape, dtype=part.dtype, device="cpu")
-    )
-    along_paths(_batch(counts), _array(paths), _array(weights), True)
-    return counts[:4]
+    dtype = np.float32 if chains.emissions.dtype == torch.float32 else np.float64
+    counts = [np.zeros(part.shape, dtype) for part in chains[:4]]
+    along_paths(_of_arrays(*counts, _array(chains.lengths)), _array(paths), _array(weights), True)
+    return tuple(map(torch.from_numpy, counts))
 
 
 def symbol_prefixes(chains: SymbolChains) -> tuple[Tensor, Tensor]:

@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.runtime import jit
-
-from .layout import TILE, Batch, Chart, kernel, matrix_at, row_of
-from .panels import Panels, accumulate, sum_product
-from .rows import exact_arrivals, total_with
-from .simd import (
+from seqprob.ops.chain.cpu.layout import TILE, Batch, Chart, kernel, matrix_at, row_of
+from seqprob.ops.chain.cpu.panels import Panels, accumulate, sum_product
+from seqprob.ops.chain.cpu.rows import exact_arrivals, total_with
+from seqprob.ops.chain.cpu.simd import (
     LANES,
     add_product,
     any_lane,
@@ -27,7 +25,8 @@ from .simd import (
     store_part,
     where,
 )
-from .simd_math import exp, flush_subnormals
+from seqprob.ops.chain.cpu.simd_math import exp, flush_subnormals
+from seqprob.runtime import jit
 
 _ROWS_AT_ONCE = 96  # summed in the inputs' precision before they join the float64 counts
 

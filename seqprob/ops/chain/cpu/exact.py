@@ -4,10 +4,19 @@ import math
 
 import numpy as np
 
-from .layout import KEEP_ALL, KEEP_NOTHING, Batch, Chart, emissions_at, kernel, matrix_at, row_of
-from .panels import Panels, max_product, sum_product
-from .rows import exact_arrivals, total_with
-from .simd import (
+from seqprob.ops.chain.cpu.layout import (
+    KEEP_ALL,
+    KEEP_NOTHING,
+    Batch,
+    Chart,
+    emissions_at,
+    kernel,
+    matrix_at,
+    row_of,
+)
+from seqprob.ops.chain.cpu.panels import Panels, max_product, sum_product
+from seqprob.ops.chain.cpu.rows import exact_arrivals, total_with
+from seqprob.ops.chain.cpu.simd import (
     LANES,
     any_lane,
     lane_max,
@@ -20,7 +29,7 @@ from .simd import (
     store,
     where,
 )
-from .simd_math import exp, flush_subnormals, log
+from seqprob.ops.chain.cpu.simd_math import exp, flush_subnormals, log
 
 
 @kernel

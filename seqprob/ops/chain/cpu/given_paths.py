@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .layout import Batch, kernel, row_of
+from seqprob.ops.chain.cpu.layout import Batch, kernel, row_of
 
 
 @kernel

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqprob.ops.chain.cpu.simd import LANES, entry
 from seqprob.runtime import jit
-
-from .simd import LANES, entry
 
 TILE = 8
 """How many sequences the matrix product takes at once."""

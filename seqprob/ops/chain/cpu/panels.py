@@ -10,11 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqprob.runtime import jit
-
-from ..precision import log_floor
-from .layout import TILE, aligned, kernel, padded, pasted
-from .simd import (
+from seqprob.ops.chain.cpu.layout import TILE, aligned, kernel, padded, pasted
+from seqprob.ops.chain.cpu.simd import (
     LANES,
     add_product,
     any_lane,
@@ -31,7 +28,9 @@ from .simd import (
     store,
     where,
 )
-from .simd_math import exp
+from seqprob.ops.chain.cpu.simd_math import exp
+from seqprob.ops.chain.precision import log_floor
+from seqprob.runtime import jit
 
 _ROWS_AT_ONCE = 32  # packed together, to read the matrix in whole cache lines
 

@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.runtime import jit
-
-from .layout import Batch, Chart, kernel, matrix_at, row_of
-from .simd import (
+from seqprob.ops.chain.cpu.layout import Batch, Chart, kernel, matrix_at, row_of
+from seqprob.ops.chain.cpu.simd import (
     LANES,
     gather_scores,
     lane_max,
@@ -24,7 +22,8 @@ from .simd import (
     store,
     where,
 )
-from .simd_math import exp
+from seqprob.ops.chain.cpu.simd_math import exp
+from seqprob.runtime import jit
 
 _END = -1
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float64)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .layout import kernel, row_of
-from .simd import (
+from seqprob.ops.chain.cpu.layout import kernel, row_of
+from seqprob.ops.chain.cpu.simd import (
     LANES,
     any_lane,
     lane_max,
@@ -18,7 +18,7 @@ from .simd import (
     maximum,
     minimum,
 )
-from .simd_math import exp
+from seqprob.ops.chain.cpu.simd_math import exp
 
 
 @kernel

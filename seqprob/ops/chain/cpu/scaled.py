@@ -8,11 +8,19 @@ import math
 
 import numpy as np
 
-from .layout import KEEP_ALL, KEEP_NOTHING, Batch, Chart, emissions_at, kernel, row_of
-from .panels import Panels, max_product, sum_product
-from .rows import total_with
-from .scaled_steps import MASS, OFFSET, SCALE, advance, run_narrow
-from .simd import (
+from seqprob.ops.chain.cpu.layout import (
+    KEEP_ALL,
+    KEEP_NOTHING,
+    Batch,
+    Chart,
+    emissions_at,
+    kernel,
+    row_of,
+)
+from seqprob.ops.chain.cpu.panels import Panels, max_product, sum_product
+from seqprob.ops.chain.cpu.rows import total_with
+from seqprob.ops.chain.cpu.scaled_steps import MASS, OFFSET, SCALE, advance, run_narrow
+from seqprob.ops.chain.cpu.simd import (
     LANES,
     any_lane,
     entry,
@@ -25,7 +33,7 @@ from .simd import (
     minimum,
     store,
 )
-from .simd_math import exp, flush_subnormals, log
+from seqprob.ops.chain.cpu.simd_math import exp, flush_subnormals, log
 
 
 @kernel

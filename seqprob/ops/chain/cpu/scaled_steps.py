@@ -5,12 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from seqprob.runtime import jit
-from seqprob.runtime.intrinsics import prefetch
-
-from .layout import KEEP_ALL, KEEP_NOTHING, Batch, Chart, emissions_at, kernel, pasted, row_of
-from .panels import Panels
-from .simd import (
+from seqprob.ops.chain.cpu.layout import (
+    KEEP_ALL,
+    KEEP_NOTHING,
+    Batch,
+    Chart,
+    emissions_at,
+    kernel,
+    pasted,
+    row_of,
+)
+from seqprob.ops.chain.cpu.panels import Panels
+from seqprob.ops.chain.cpu.simd import (
     LANES,
     add_product,
     any_lane,
@@ -27,7 +33,9 @@ from .simd import (
     store,
     where,
 )
-from .simd_math import exp
+from seqprob.ops.chain.cpu.simd_math import exp
+from seqprob.runtime import jit
+from seqprob.runtime.intrinsics import prefetch
 
 # A sequence's row of `carry`. Its true scores are OFFSET + log(factors / SCALE), or in the max
 # semiring OFFSET + factors. MASS is the sum or maximum of the factors.

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .simd import LANES, Emitter, primitive
+from seqprob.ops.chain.cpu.simd import LANES, Emitter, primitive
 
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4  # multiples of the first are exact
 _FLUSH_BITS = 0x8040  # MXCSR: flush to zero, denormals are zero

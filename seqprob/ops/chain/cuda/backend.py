@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from .. import tracing
-from ..problem import Chains
-from .counts import arc_posteriors, state_posteriors
-from .forward import Pass, forward, sweep
-from .given_paths import along_paths
-from .paths import traced
+from seqprob.ops.chain import tracing
+from seqprob.ops.chain.cuda.counts import arc_posteriors, state_posteriors
+from seqprob.ops.chain.cuda.forward import Pass, forward, sweep
+from seqprob.ops.chain.cuda.given_paths import along_paths
+from seqprob.ops.chain.cuda.paths import traced
+from seqprob.ops.chain.problem import Chains
 
 
 def _contiguous(chains: Chains) -> Chains:

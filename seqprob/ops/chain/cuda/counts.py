@@ -5,10 +5,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..precision import log_floor
-from ..problem import Chains
-from .arithmetic import INF, or_zero
-from .forward import power_of_two
+from seqprob.ops.chain.cuda.arithmetic import INF, or_zero
+from seqprob.ops.chain.cuda.forward import power_of_two
+from seqprob.ops.chain.precision import log_floor
+from seqprob.ops.chain.problem import Chains
 
 _PROGRAMS = 1024  # enough to fill a device
 

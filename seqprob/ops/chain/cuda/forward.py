@@ -6,11 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..arguments import reads_values
-from ..precision import log_floor
-from ..problem import Chains
-from .tiled import tiled_step
-from .walk import finish, walk_exact, walk_resident
+from seqprob.ops.chain.arguments import reads_values
+from seqprob.ops.chain.cuda.tiled import tiled_step
+from seqprob.ops.chain.cuda.walk import finish, walk_exact, walk_resident
+from seqprob.ops.chain.precision import log_floor
+from seqprob.ops.chain.problem import Chains
 
 MOST_RESIDENT = 128  # states whose transitions fit in registers
 LEAST_SCANNED = 1024  # steps

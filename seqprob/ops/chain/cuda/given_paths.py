@@ -4,9 +4,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..problem import Chains
-from .arithmetic import INF
-from .forward import row_stride
+from seqprob.ops.chain.cuda.arithmetic import INF
+from seqprob.ops.chain.cuda.forward import row_stride
+from seqprob.ops.chain.problem import Chains
 
 _SIZES = ["steps", "copies", "initial_stride", "final_stride", "matrix_stride", "step_stride"]
 

@@ -5,9 +5,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..problem import Chains
-from .arithmetic import INF, or_zero
-from .forward import chunk_span, power_of_two, row_stride, vector_warps
+from seqprob.ops.chain.cuda.arithmetic import INF, or_zero
+from seqprob.ops.chain.cuda.forward import chunk_span, power_of_two, row_stride, vector_warps
+from seqprob.ops.chain.problem import Chains
 
 BEST_PATH, CHUNK_ENTRIES, SAMPLES = map(tl.constexpr, range(3))
 

@@ -3,7 +3,14 @@
 import triton
 import triton.language as tl
 
-from .arithmetic import INF, chart_row, exact_arrivals, factors_of, no_nan, or_zero
+from seqprob.ops.chain.cuda.arithmetic import (
+    INF,
+    chart_row,
+    exact_arrivals,
+    factors_of,
+    no_nan,
+    or_zero,
+)
 
 
 @triton.jit(do_not_specialize=["step", "count", "steps", "initial_stride"])

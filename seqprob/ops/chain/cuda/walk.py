@@ -3,7 +3,14 @@
 import triton
 import triton.language as tl
 
-from .arithmetic import INF, chart_row, exact_arrivals, factors_of, no_nan, or_zero
+from seqprob.ops.chain.cuda.arithmetic import (
+    INF,
+    chart_row,
+    exact_arrivals,
+    factors_of,
+    no_nan,
+    or_zero,
+)
 
 _SIZES = ["steps", "span", "chunks", "copies", "initial_stride", "matrix_stride"]
 
