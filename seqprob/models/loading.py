@@ -9,14 +9,16 @@ import torch
 from seqprob.data import TokenizerSource, VocabularySource
 from seqprob.models import model_file
 from seqprob.models.saved import SavedModel
+from seqprob.runtime.allocation import AllocationLimit
 from seqprob.runtime.devices import resolve_device
-from seqprob.runtime.files import PathLike, read_bytes
+from seqprob.runtime.files import PathLike, is_compressed, is_pipe, is_url, read_bytes
 
 # Each family is imported only when a file asks for it.
 _FAMILIES = {"NGramLM": "ngram", "HMM": "hmm", "ClassLM": "classes", "NeuralLM": "neural"}
 _FAMILIES |= {"CacheLM": "cache", "MixtureLM": "mixture"}
 _FAMILIES |= dict.fromkeys(["UnigramTagger", "HMMTagger", "CRFTagger"], "taggers")
 _HUGGING_FACE = "hf:"
+_SPARE_ELEMENTS = 1 << 26  # for what a model makes and does not save, such as masks
 
 
 class UnknownKindError(ValueError):
@@ -49,6 +51,17 @@ def load(
         from seqprob.models.hugging_face import HuggingFaceLM
 
         return HuggingFaceLM(str(path).removeprefix(_HUGGING_FACE)).to(device)
+    if not is_pipe(path) and _is_model_file(path, encoding):  # a pipe can be read only once
+        if vocabulary is not None or tokenizer is not None:
+            raise ValueError(f"{path} has its own vocabulary and tokenizer; only ARPA takes others")
+        return _load_model_file(path).to(device)
+    from seqprob.models.ngram import NGramLM
+
+    return NGramLM.from_arpa(path, vocabulary, tokenizer, encoding).to(device)
+
+
+def _is_model_file(path: PathLike, encoding: str) -> bool:
+    """True for safetensors, False for what may be ARPA, and an error for anything else."""
     with closing(read_bytes(path, 64)) as blocks:
         start = next(blocks, b"")
     if not start:
@@ -58,15 +71,13 @@ def load(
             f"{path} is a KenLM binary, which only KenLM can read; "
             "load the ARPA file that it was built from"
         )
-    if start[4:9] != b"\0\0\0\0{":
-        if b"\0" in start and encoding == "utf-8":
-            raise ValueError(f"{path} is not a model: neither safetensors nor ARPA in UTF-8")
-        from seqprob.models.ngram import NGramLM
-
-        return NGramLM.from_arpa(path, vocabulary, tokenizer, encoding).to(device)
-    if vocabulary is not None or tokenizer is not None:
-        raise ValueError(f"{path} has its own vocabulary and tokenizer; only ARPA takes others")
-    return _load_model_file(path).to(device)
+    if start[4:9] == b"\0\0\0\0{":
+        if is_url(path) or is_compressed(path):
+            raise ValueError(f"{path} is memory-mapped, so it must be a local, uncompressed file")
+        return True
+    if b"\0" in start and encoding == "utf-8":
+        raise ValueError(f"{path} is not a model: neither safetensors nor ARPA in UTF-8")
+    return False
 
 
 def model_class(kind: str) -> type[SavedModel]:
@@ -84,10 +95,13 @@ def _load_model_file(path: PathLike) -> SavedModel:
     kind, tensors = model_file.read(path)
     try:
         model = model_class(kind)()
-        model.load_state_dict(tensors, assign=True)
+        with AllocationLimit(_SPARE_ELEMENTS + 4 * sum(map(torch.numel, tensors.values()))):
+            model.load_state_dict(tensors, assign=True)
         model.require_fitted()
+    except MemoryError:
+        raise
     except UnknownKindError as error:
         raise ValueError(f"{path} holds {error}") from None
-    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
+    except Exception as error:  # the settings reach constructors, which may fail in any way
         raise ValueError(f"{path} is damaged: {' '.join(str(error).split())}") from error
     return model.eval()

@@ -155,6 +155,11 @@ class SavedModel(nn.Module):
         header = json.loads(state.cpu().numpy().tobytes())
         if header["vocabulary"] is None:
             return
+        # Other arguments of the constructor could name a file to open.
+        if unknown := header["settings"].keys() - self.settings().keys():
+            raise ValueError(
+                f"the state does not fit this {type(self).__name__}: it sets {min(unknown)!r}"
+            )
         vocabulary = Vocabulary.from_dict(header["vocabulary"])
         same_settings = _to_json(self.settings()) == _to_json(header["settings"])
         details = dict(header["details"])

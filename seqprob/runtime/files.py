@@ -35,6 +35,10 @@ def is_url(path: PathLike) -> bool:
     return _URL.match(os.fspath(path)) is not None
 
 
+def is_pipe(path: PathLike) -> bool:
+    return os.path.exists(path) and Path(path).is_fifo()
+
+
 def is_terminal(path: PathLike) -> bool:
     """Whether a person types the input, and so wants an answer after each line."""
     return path == "-" and sys.stdin is not None and sys.stdin.isatty()
@@ -52,6 +56,10 @@ def _extensions(name: str) -> tuple[str, str | None]:
 
 def _compression(path: PathLike) -> str | None:
     return _extensions(os.fspath(path))[1]
+
+
+def is_compressed(path: PathLike) -> bool:
+    return _compression(path) is not None
 
 
 def inner_extension(path: PathLike) -> str:

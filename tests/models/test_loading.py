@@ -1,3 +1,5 @@
+import gzip
+import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +9,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import seqprob as sp
-from tests.samples import zipf_sentences
+from tests.samples import A0, zipf_sentences
 
 TEXT = zipf_sentences(100, seed=0)
 
@@ -82,3 +84,21 @@ def test_threads_can_share_a_model(saved):
         assert torch.cat(list(pool.map(lm.score, TEXT))).tolist() == pytest.approx(
             lm.score(TEXT).tolist()
         )
+
+
+def test_the_state_of_another_kind_of_model_is_refused(saved):
+    with pytest.raises(ValueError, match="does not fit this HMM"):
+        sp.HMM().load_state_dict(load_file(saved))
+
+
+def test_a_model_file_must_be_one_that_can_be_mapped(saved, write):
+    for path in (saved.as_uri(), write("lm.gz", gzip.compress(saved.read_bytes()))):
+        with pytest.raises(ValueError, match="local, uncompressed"):
+            sp.load(path)
+
+
+def test_arpa_may_come_through_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(pipe.write_text, A0)
+        assert sp.load(pipe).order == 2
