@@ -102,6 +102,10 @@ class FitClasses(FitModel):
             settings["classes"] = "tags"
         elif settings["classes"] == "tags":
             args.tags = "auto"
+        elif isinstance(settings["classes"], str) and args.encoding != "utf-8":
+            from seqprob.models.classes import read_classes
+
+            settings["classes"] = read_classes(settings["classes"], args.encoding)
         return settings
 
 
@@ -130,5 +134,5 @@ class FitNGrams(FitModel):
 
 
 def for_kind(class_name: str) -> FitModel:
-    command = {"ClassLM": FitClasses}.get(class_name, FitModel)
+    command = {"NGramLM": FitNGrams, "ClassLM": FitClasses}.get(class_name, FitModel)
     return command(getattr(sp, class_name))

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from numbers import Real
@@ -20,7 +21,7 @@ MIB = 1 << 20
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) ?(?:([KMGT])i?)?B?", re.IGNORECASE | re.ASCII)
 _DEFAULT_SHARE = 0.75  # of the free memory
-_KERNELS = 170 * MIB  # importing Numba and LLVM, and compiling with them
+_NUMBA, _COMPILING = 60 * MIB, 110 * MIB
 _SLACK = 48 * MIB  # the allocators' waste, and compiling one more kernel
 
 _OWN_GROUPS = Path("/proc/self/cgroup")
@@ -103,16 +104,21 @@ class Budget:
 
     def __init__(self, limit: Size | None = None) -> None:
         self.given = limit is not None
-        self._least_used = resident_bytes() + _KERNELS
-        self._most = self._least_used - _KERNELS + free_bytes(torch.device("cpu"))
+        held = resident_bytes()
+        self._least_used = held + _COMPILING + _NUMBA * ("numba" not in sys.modules)
         if limit is None:
-            self.limit = int(self._most - (1 - _DEFAULT_SHARE) * (self._most - resident_bytes()))
+            free = free_bytes(torch.device("cpu"))
+            self.limit, self._most = held + int(_DEFAULT_SHARE * free), held + free
         else:
             self.limit = self._most = parse_size(limit)
 
-    def _used(self) -> int:
+    def tidy(self) -> None:
+        """Give freed memory back to the system, if it matters."""
         if 4 * resident_bytes() > self.limit:
             _trim()
+
+    def _used(self) -> int:
+        self.tidy()
         return max(resident_bytes() + _SLACK, self._least_used)
 
     def spare(self) -> int:
@@ -127,16 +133,18 @@ class Budget:
             purpose: For the message: "to ..." or "for ...".
             later: What the figure in the message should allow for as well.
         """
+        if size + max(resident_bytes() + _SLACK, self._least_used) <= self._most:
+            return
         needed = size + (self._used() if self.given else resident_bytes())
         if needed <= self._most:
             return
         figure = format_size(int((needed + later) * 1.03))  # the next run differs a little
         if not self.given:
             raise ValueError(
-                f"the free memory is too little {purpose}: the process needs at least {figure}, "
+                f"the free memory is too little {purpose}: the process needs about {figure}, "
                 f"and can have {format_size(self._most)}"
             )
         raise ValueError(
             f"a memory budget of {format_size(self.limit)} is too small {purpose}: "
-            f"the whole process needs at least {figure}"
+            f"the whole process needs about {figure}"
         )

@@ -74,7 +74,10 @@ def choose_parameters(
     device = problem.unigram_counts.device
     proposed = parallel_map(problem.smoother.parameters, problem.levels, device)
     _report_fallbacks(problem.levels)
-    return tune(problem, proposed, valid, sample, budget)
+    parameters = tune(problem, proposed, valid, sample, budget)
+    if budget is not None:
+        budget.tidy()
+    return parameters
 
 
 def as_plain_data(parameters: Parameters) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Text to back-off tables within a memory budget: all at once if it fits, and else in parts."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from seqprob.data import Corpus, CorpusSource, Packed, Tokenizer, Vocabulary
+from seqprob.data import Corpus, CorpusSource, Packed, TextFiles, Tokenizer, Vocabulary
 from seqprob.models.ngram.counts import NGramCounts, spared_fraction
 from seqprob.models.ngram.estimation import as_plain_data, choose_parameters, estimate
 from seqprob.models.ngram.partitioned.plan import Plan
@@ -60,7 +61,9 @@ class Fit:
     def run(self, train: TrainingText, valid: CorpusSource | Packed | None) -> Fitted | None:
         """None on a rank that does not get the tables."""
         tuned, cut = is_tuned(self.smoother), max(self.min_counts, default=1) > 1
-        plan = Plan(Budget(self.memory), self.order, self.device, tuned, cut)
+        train = TextFiles(train) if isinstance(train, str | os.PathLike) else train
+        size = train.size if isinstance(train, TextFiles) and self.vocabulary is None else 0
+        plan = Plan(Budget(self.memory), self.order, self.device, tuned, cut, size)
         with Scratch(self.temp_dir) as scratch:
             read = self._read(train, plan, scratch)
             vocabulary, held_out = read.vocabulary, None

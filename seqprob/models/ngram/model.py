@@ -19,7 +19,7 @@ from seqprob.data import (
 from seqprob.models.base import BaseLM
 from seqprob.models.ngram import compression, interpolation, lattices
 from seqprob.models.ngram.counts import NGramCounts
-from seqprob.models.ngram.estimation import estimate
+from seqprob.models.ngram.fitting import Fit, Fitted, TrainingText
 from seqprob.models.ngram.smoothers import Smoother
 from seqprob.models.ngram.smoothers.registry import External, describe, resolve
 from seqprob.models.tables import Tables
@@ -27,8 +27,10 @@ from seqprob.ops import trie as trie_ops
 from seqprob.ops.segments import ranges
 from seqprob.ops.trie import BackoffTables, Blocks, Column, Trie
 from seqprob.ops.trie.tables import MAX_ORDER
+from seqprob.runtime import ranks
+from seqprob.runtime.budget import Size
 from seqprob.runtime.checks import check_integer
-from seqprob.runtime.files import PathLike, inner_extension
+from seqprob.runtime.files import PathLike, check_writable, inner_extension
 
 _DENSE_AT_ONCE = 1 << 26
 
@@ -70,19 +72,66 @@ class NGramLM(BaseLM):
     # Fitting
 
     def fit(
-        self, train: CorpusSource | Packed | NGramCounts, valid: CorpusSource | Packed | None = None
+        self,
+        train: TrainingText,
+        valid: CorpusSource | Packed | None = None,
+        *,
+        memory: Size | None = None,
+        temp_dir: PathLike | None = None,
     ) -> Self:
-        """See `BaseLM.fit`. `train` may also be `NGramCounts` of this order or a higher one."""
-        if not isinstance(train, NGramCounts):
-            train = NGramCounts(train, self.order, self._fixed, self._tokenizer, self.device)
-        elif train.order < self.order:
-            raise ValueError(f"counts of order {train.order} cannot give a model of {self.order}")
-        else:
+        """Learn from `train`, forgetting any earlier fit. See `BaseLM.fit`.
+
+        A text too large for memory is fitted in parts, and the model is then mapped from temporary
+        files. Inside `distributed()` the ranks share the work, and each gets the model.
+
+        Args:
+            train: A corpus, or `NGramCounts` of this order or a higher one.
+            valid: Held-out text, for a smoother that is tuned.
+            memory: The most that the whole process may hold, such as "4G"; by default, what it
+                holds now and three quarters of what is free.
+            temp_dir: The folder for temporary files.
+        """
+        fitted = self._estimate(train, valid, memory=memory, temp_dir=temp_dir)
+        assert fitted is not None
+        return self.to(fitted.tables.trie.device)._hold(*fitted)
+
+    def fit_to_file(
+        self,
+        path: PathLike,
+        train: TrainingText,
+        valid: CorpusSource | Packed | None = None,
+        *,
+        memory: Size | None = None,
+        temp_dir: PathLike | None = None,
+        min_count: int = 1,
+        max_size: int | None = None,
+    ) -> None:
+        """Save what `fit` would give, and leave this model as it is. Only the first rank writes.
+
+        `min_count` and `max_size` cut the vocabulary as in `Vocabulary.fit`, with no second
+        reading of the text.
+        """
+        self.check_save(path)
+        if ranks.is_first():
+            check_writable(path)
+        cuts = {"min_count": min_count, "max_size": max_size}
+        fitted = self._estimate(
+            train, valid, memory=memory, temp_dir=temp_dir, for_file=True, **cuts
+        )
+        if fitted is not None and ranks.is_first():
+            fixed = self._fixed if (min_count, max_size) == (1, None) else fitted.vocabulary
+            model = type(self)(self.order, self.smoothing, self.cutoffs, fixed, self._tokenizer)
+            with ranks.alone():
+                model.to(fitted.tables.trie.device)._hold(*fitted).save(path)
+        ranks.barrier()
+
+    def _estimate(
+        self, train: TrainingText, valid: CorpusSource | Packed | None, **options: Any
+    ) -> Fitted | None:
+        if isinstance(train, NGramCounts):
             self._require_compatible(train.vocabulary)
-        counts = train.truncated(self.order).to(self.device)
-        held_out = None if valid is None else train.vocabulary.encode_corpus(valid).to(self.device)
-        tables, parameters = estimate(counts, self.smoothing, held_out, self._min_counts())
-        return self._hold(tables, counts.vocabulary, {"parameters": parameters})
+        settings = self.order, self.smoothing, self._min_counts(), self._fixed, self._tokenizer
+        return Fit(*settings, self.device, **options).run(train, valid)
 
     def _min_counts(self) -> list[int]:
         given = self.cutoffs if isinstance(self.cutoffs, list) else [self.cutoffs]

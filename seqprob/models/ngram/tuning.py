@@ -11,20 +11,24 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from seqprob.data import Packed
 from seqprob.models.ngram.counts import HELD_OUT_EVENTS
 from seqprob.models.ngram.smoothers import BY_NAME, Level, NGrams, Smoother, Tunable
 from seqprob.models.ngram.smoothing import Extensions, SmoothingProblem
+from seqprob.ops.segments import offsets_of
 from seqprob.runtime import ranks
 from seqprob.runtime.budget import MIB, Budget
 from seqprob.runtime.progress import progress
+from seqprob.runtime.threads import weighted_ranges
 
 Parameters = list[dict[str, Tensor]]
 
 _FEWEST_OWN_EVENTS = 100  # a smaller part of the training text would tune to noise
 _MAX_EVALUATIONS = 60
-_ROW_BYTES = 200  # of an n-gram in the likelihood, with what its gradient keeps
+_WHOLE_ROWS = 1 << 18  # a larger order is smoothed in pieces, and again for its gradient
+_HELD_ROW, _DIFFERENTIATED_ROW, _WHOLE_ROW = 40, 24, 120  # bytes
 
 OPTIMISER_BYTES = 130 * MIB
 """What torch imports along with its first optimiser."""
@@ -117,7 +121,7 @@ class _Met:
     """The part of one order that held-out events meet. Indices are local, and -1 is unseen."""
 
     context_rows: Tensor
-    ngrams: NGrams
+    pieces: list[NGrams]
     suffixes: Tensor
     event_contexts: Tensor
     event_ngrams: Tensor
@@ -127,32 +131,39 @@ class HeldOutLikelihood:
     """The mean log-probability of some text, as a function of the smoother's parameters."""
 
     def __init__(self, problem: SmoothingProblem, text: Packed, budget: Budget | None) -> None:
-        self.problem = problem
+        self.problem, self._budget, self._rows = problem, budget, 0
         (_, self.words), *longer = problem.event_rows(text)
         self.levels: list[_Met] = []
         size = len(problem.unigram_counts)
         lower_rows = torch.arange(size, device=self.words.device)
-        held = size
         for order, (event_contexts, event_rows) in enumerate(longer, 2):
             context_rows = event_contexts[event_contexts >= 0].unique().long()
             condense = partial(self._condense, event_rows.unique().long())
             parts = problem.map_extensions(condense, order, context_rows)
             if not (found := sum(len(part[0]) for part in parts)):
                 break
-            held += found
-            if budget is not None:
-                budget.require(OPTIMISER_BYTES + _ROW_BYTES * held, "to tune this smoother")
+            self._require(_HELD_ROW * found, _HELD_ROW * self._rows)
             rows, owners, counts, suffixes, copies = map(torch.cat, zip(*parts, strict=True))
-            ngrams = NGrams(counts, owners, len(context_rows), size - 1, copies)
+            del parts
+            pieces = _pieces(NGrams(counts, owners, len(context_rows), size - 1, copies))
             events = _places(context_rows, event_contexts), _places(rows, event_rows)
-            self.levels.append(_Met(context_rows, ngrams, _places(lower_rows, suffixes), *events))
+            self.levels.append(_Met(context_rows, pieces, _places(lower_rows, suffixes), *events))
             lower_rows = rows
+        sizes = [len(met.suffixes) for met in self.levels]
+        whole = size + _WHOLE_ROWS // 2 + sum(rows for rows in sizes if rows <= _WHOLE_ROWS)
+        self._require(OPTIMISER_BYTES + _DIFFERENTIATED_ROW * sum(sizes) + _WHOLE_ROW * whole)
+
+    def _require(self, size: int, later: int = 0) -> None:
+        if self._budget is not None:
+            self._budget.require(size, "to tune this smoother", later and later + OPTIMISER_BYTES)
 
     def _condense(self, met: Tensor, extensions: Extensions) -> tuple[Tensor, ...]:
         """The extensions that are needed, and how many each stands for."""
         rows, owners, counts, suffixes = extensions
         counts = counts.double()
         if not (self.problem.smoother.interpolated and len(rows)):
+            self._rows += len(rows)
+            self._require(0, 3 * _HELD_ROW * self._rows)
             return rows, owners, counts, suffixes, torch.ones_like(counts)
         # An n-gram that no event meets matters only by its count, so one row can stand for all of
         # a context's with that count.
@@ -170,12 +181,38 @@ class HeldOutLikelihood:
         probs = self.problem.unigrams(parameters[0])
         events = probs[self.words]
         for order, met in enumerate(self.levels, 2):
-            probs, weights = self.problem.conditionals(
-                order, met.context_rows, met.ngrams, parameters[order - 1], probs[met.suffixes]
-            )
+            probs, weights = self._smooth(order, met, parameters[order - 1], probs[met.suffixes])
             backed_off = events * weights[met.event_contexts].where(met.event_contexts >= 0, 1)
             events = probs[met.event_ngrams].where(met.event_ngrams >= 0, backed_off)
         return events.log().mean()
+
+    def _smooth(
+        self, order: int, met: _Met, parameters: dict[str, Tensor], lower: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        smooth = partial(self.problem.conditionals, order)
+        if len(met.pieces) == 1:
+            return smooth(met.context_rows, met.pieces[0], parameters, lower)
+        contexts = met.context_rows.split([piece.context_count for piece in met.pieces])
+        lowers = lower.split([len(piece.counts) for piece in met.pieces])
+        results = [
+            checkpoint(smooth, rows, piece, parameters, own_lower, use_reentrant=False)
+            for rows, piece, own_lower in zip(contexts, met.pieces, lowers, strict=True)
+        ]
+        probs, weights = map(torch.cat, zip(*results, strict=True))
+        return probs, weights
+
+
+def _pieces(ngrams: NGrams) -> list[NGrams]:
+    """Runs of whole contexts. They take over the memory of `ngrams`."""
+    if len(ngrams.counts) <= _WHOLE_ROWS or ngrams.copies is None:
+        return [ngrams]
+    offsets = offsets_of(ngrams.contexts.bincount(minlength=ngrams.context_count)).cpu().numpy()
+    pieces = []
+    for begin, end in weighted_ranges(offsets, _WHOLE_ROWS // 2):
+        rows = slice(offsets[begin], offsets[end])
+        own = ngrams.counts[rows], ngrams.contexts[rows].sub_(begin), end - begin
+        pieces.append(NGrams(*own, ngrams.vocabulary_size, ngrams.copies[rows]))
+    return pieces
 
 
 def _places(ascending: Tensor, values: Tensor) -> Tensor:

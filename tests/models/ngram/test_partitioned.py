@@ -40,6 +40,12 @@ def test_every_smoother(smoothing, cutoffs):
     check(TRAIN, VALID if cutoffs else None, smoothing=smoothing, cutoffs=cutoffs)
 
 
+def test_tuning_in_pieces(monkeypatch):
+    expected = whole(TRAIN, order=3, smoothing=TUNED[0])
+    monkeypatch.setattr("seqprob.models.ngram.tuning._WHOLE_ROWS", 300)
+    assert_same_model(whole(TRAIN, order=3, smoothing=TUNED[0]), expected)
+
+
 def test_a_users_smoother():
     class Mine(Smoother):
         def parameters(self, level):
@@ -168,7 +174,7 @@ def test_mistakes_show_before_the_text_is_read(tmp_path):
         raise AssertionError
         yield
 
-    with pytest.raises(ValueError, match=r"100M is too small.*needs at least \d+(\.\d)?[MG]"):
+    with pytest.raises(ValueError, match=r"100M is too small.*needs about \d+(\.\d)?[MG]"):
         sp.NGramLM().fit(unread(), memory="100M")
     with pytest.raises(FileNotFoundError, match="temporary files"):
         sp.NGramLM().fit(unread(), temp_dir=tmp_path / "missing")

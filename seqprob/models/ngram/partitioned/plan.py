@@ -18,8 +18,11 @@ _LEAST_WORK = 48 * MIB
 _LEAST_BLOCK = 1 << 16
 _TOKENISING = {"whitespace": 16, "prose": 40, "characters": 64, "subwords": 256}  # a byte of text
 _READ_AHEAD = 24
-_NEW_WORD = 330  # making a vocabulary of the words that were read
+_READ_WORD = 150
+_NEW_WORD = 170  # making a vocabulary of the words that were read
 _SMOOTHED_WORD = 120  # unigrams, and a context that every word follows
+_HEAPS = 45  # prose of n bytes has about this times the root of n words (Heaps 1978)
+_TUNED_ORDER = 40 * MIB
 _PAGE_ROW = 24
 _PART_ROW = 320
 _CACHED_PART = 1 << 18
@@ -51,21 +54,35 @@ class Plan:
         device: Where to count.
         tuned: Whether the smoother will be tuned.
         cut: Whether there are cutoffs.
+        text_bytes: The size of the text, if it is known and its words are not.
     """
 
     def __init__(
-        self, budget: Budget, order: int, device: torch.device, tuned: bool, cut: bool
+        self,
+        budget: Budget,
+        order: int,
+        device: torch.device,
+        tuned: bool,
+        cut: bool,
+        text_bytes: int,
     ) -> None:
         self.budget, self._device = budget, device
         self._optimiser = OPTIMISER_BYTES * tuned
+        self._likely_words = int(_HEAPS * text_bytes**0.5)
+        self._tuning = _TUNED_ORDER * order * tuned
         self._threads = max(ranks.gather(thread_count()))
         sorting = 80 * (device.type != "cpu")
         self._counted_token = max(32 + 24 * (order - 1), 48) + sorting
         self._fitted_row = 36 + 48 * (tuned or cut)
         self._fitted_token = 64 + self._fitted_row * (order - 1) + 100 * tuned + sorting
         if budget.given:
-            budget.require(_LEAST_WORK + self._optimiser, "to fit a model")
+            budget.require(_LEAST_WORK + self._optimiser, "to fit a model", self._later(0))
         self._reading = max(budget.spare() // 4, _LEAST_WORK // 2)
+
+    def _later(self, words: int) -> int:
+        """What a refusal should ask for beyond the least, with so many words read so far."""
+        likely = max(self._likely_words, words)
+        return _READ_WORD * (likely - words) + (_NEW_WORD + _SMOOTHED_WORD) * likely + self._tuning
 
     def _spare(self, words: int) -> int:
         spare = self.budget.spare() - _SMOOTHED_WORD * words
@@ -86,7 +103,7 @@ class Plan:
     def check_reading(self, words: int) -> None:
         """The distinct words are the one thing that must fit in memory."""
         if words > _LEAST_BLOCK:
-            later = (_NEW_WORD + _SMOOTHED_WORD) * words + self._optimiser
+            later = self._later(2 * words) + _READ_WORD * words + self._optimiser
             purpose = f"for the first {words:,} distinct words of this text"
             self.budget.require(_LEAST_WORK + 100 * words, purpose, later)
 
@@ -95,7 +112,7 @@ class Plan:
             making = 0 if made else _NEW_WORD * words
             using = _SMOOTHED_WORD * words + _LEAST_WORK + self._optimiser
             purpose = f"for the {words:,} distinct words of this text"
-            self.budget.require(making or using, purpose, making and using)
+            self.budget.require(making or using, purpose, (making and using) + self._tuning)
 
     def check_counts(self, rows: int) -> None:
         """Counts that are given whole are smoothed whole."""

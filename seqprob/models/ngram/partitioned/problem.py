@@ -72,7 +72,10 @@ class ShardedProblem(SmoothingProblem):
     @property
     def levels(self) -> list[Level]:
         longer = (_level(order, counts) for order, counts in enumerate(self.smoothed, 2))
-        return [Level(1, self.unigram_counts), *longer]
+        return [
+            Level(1, self.unigram_counts, torch.ones(len(self.unigram_counts), dtype=torch.int64)),
+            *longer,
+        ]
 
     def _lower_counts(self, shard: Shard, longer: DiskVector, own: DiskVector) -> DiskVector:
         def amounts(start: int, stop: int) -> np.ndarray:
