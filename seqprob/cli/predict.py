@@ -20,7 +20,7 @@ _GAP = re.compile(r"(?<!\w)_{3,}(?!\w)")
 def add_arguments(parser: options.Parser) -> None:
     options.add_model(parser)
     add_input(parser)
-    parser.add_argument("--text", help="One context, in place of files. ___ in one marks a gap.")
+    parser.add_argument("--text", "--prompt", help="One context, in place of files; ___ is a gap.")
     parser.add_argument("--top_k", "-k", type=int, default=10, help="How many words to suggest.")
     parser.add_flag("--complete", "Complete each line's last word, if no space follows it.")
     parser.add_flag("--no_eos", "A line with a gap need not end its sentence.")

@@ -25,7 +25,7 @@ from seqprob.ops.segments import offsets_of, owners, ranges
 from seqprob.runtime.checks import check_integer, check_number
 
 _CHUNKS = re.compile(r"([^\s\ufeff]+)")
-_MARGIN = 12.0  # nats behind the best, at which a hypothesis is dropped
+_MARGIN = 10.0  # nats behind the best, at which a hypothesis is dropped
 
 
 @dataclass(frozen=True)

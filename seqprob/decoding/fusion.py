@@ -1,6 +1,7 @@
 """Shallow fusion of a model into Hugging Face's `generate`."""
 
 import math
+from itertools import chain
 from typing import Any
 
 import torch
@@ -59,6 +60,7 @@ class FusionProcessor(LogitsProcessor):
         own = [id_ for id_ in text.marker_ids if id_ != vocabulary.unk_id]
         self._boundaries = torch.tensor(given + [i for i in own if i < self._shared]).long()
         self._last: tuple[Tensor, State] | None = None
+        self._addresses: list[int] = []
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         self._check_width(scores.shape[1])
@@ -92,6 +94,9 @@ class FusionProcessor(LogitsProcessor):
         ids = ids.where(ids < self._shared, model.vocabulary.unk_id).masked_fill(
             torch.isin(ids, self._boundaries), -1
         )
+        addresses = [tensor.data_ptr() for tensor in chain(model.buffers(), model.parameters())]
+        if addresses != self._addresses:  # the model has moved or been refitted
+            self._last, self._addresses = None, addresses
         state = self._stepped(ids) if ids.shape[1] else None
         if state is None:
             after_last_boundary = (ids < 0).flip(1).cumsum(1).flip(1) == 0
@@ -101,7 +106,7 @@ class FusionProcessor(LogitsProcessor):
         return state
 
     def _stepped(self, ids: Tensor) -> State | None:
-        if self._last is None or self._last[0].device != ids.device:
+        if self._last is None:
             return None
         (before, state), known = self._last, ids[:, :-1]
         if before.shape[1] > known.shape[1] == self.model.context_length:

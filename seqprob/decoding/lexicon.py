@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 import regex
@@ -15,6 +15,8 @@ WORD = r"[\p{L}\p{M}]+(?:['’-][\p{L}\p{M}]+)*"
 _PAIRS_AT_ONCE = 1 << 24
 _SYMBOLS = 40  # the commonest letters, and one each for the rest and for a word's edge
 _ORDER = 4
+_LONGEST_AFFIX, _SHORTEST_STEM = 4, 4
+_ENDINGS = 8  # the commonest, which a new word may also lack
 
 
 def folded(word: str) -> str:
@@ -31,12 +33,15 @@ class Lexicon:
         self._by_length = {length: list(run) for length, run in groupby(ordered, len)}
         self._letters = [c for c, _ in Counter("".join(ordered)).most_common(_SYMBOLS - 2)]
         self._table = self._fit_letters(ordered)
+        self._affixes = Counter(chain.from_iterable(map(self._added_affixes, ordered)))
+        self._endings = [(a[1:], n) for a, n in self._affixes.most_common(_ENDINGS) if a[0] == "+"]
 
     def neighbours(self, words: list[str], edits: int) -> tuple[list[str], list[str]]:
         """Pairs, as two lists, of a given word and another of the lexicon's within `edits`."""
         from rapidfuzz import distance, process
 
-        typed, meant = [], []
+        typed: list[str] = []
+        meant: list[str] = []
         for length, run in groupby(sorted(words, key=len), len):
             lengths = range(length - edits, length + edits + 1)
             given, near = list(run), [w for n in lengths for w in self._by_length.get(n, [])]
@@ -55,9 +60,24 @@ class Lexicon:
         return typed, meant
 
     def log_probs(self, words: list[str]) -> np.ndarray:
-        """`[N]`: each spelling's log-probability under letter 4-grams of the lexicon's words."""
+        """`[N]`: log P(spelling | a new word), which is a listed word's relative or a fresh one."""
         starts = np.cumsum([0, *(len(word) + 1 for word in words)])[:-1]
-        return np.add.reduceat(self._table[self._ngrams(words)], starts)
+        fresh = np.add.reduceat(self._table[self._ngrams(words)], starts)
+        with np.errstate(divide="ignore"):
+            related = np.log(np.fromiter(map(self._as_a_relative, words), np.float32, len(words)))
+        return np.logaddexp(fresh, related)
+
+    def _as_a_relative(self, word: str) -> float:
+        """The chance of picking a listed word, and of the change of affix that makes this one."""
+        ways = sum(self._affixes[affix] for affix in self._added_affixes(word))
+        ways += sum(count for ending, count in self._endings if word + ending in self.words)
+        return ways / max(len(self.words), 1) ** 2
+
+    def _added_affixes(self, word: str) -> list[str]:
+        """Those that turn a listed word into this one: `+s` for an ending, `un+` for a prefix."""
+        sizes = range(1, min(_LONGEST_AFFIX, len(word) - _SHORTEST_STEM) + 1)
+        endings = [f"+{word[-n:]}" for n in sizes if word[:-n] in self.words]
+        return endings + [f"{word[:n]}+" for n in sizes[1:] if word[n:] in self.words]
 
     def _ngrams(self, words: list[str]) -> np.ndarray:
         """For each letter and each word's end, the number of the n-gram that it closes."""
@@ -74,11 +94,11 @@ class Lexicon:
         return windows[windows[:, -2:].any(1)] @ _SYMBOLS ** np.arange(_ORDER)[::-1]
 
     def _fit_letters(self, words: list[str]) -> np.ndarray:
-        """Witten-Bell estimates, for every n-gram."""
+        """Witten-Bell estimates for every n-gram of letters, with each word counted once."""
         ngrams, probs = self._ngrams(words), np.float32(1 / _SYMBOLS)
         for order in range(1, _ORDER + 1):
-            counts = np.bincount(ngrams % _SYMBOLS**order, minlength=_SYMBOLS**order)
-            counts = counts.astype(np.float32).reshape([_SYMBOLS] * order)
+            seen = np.bincount(ngrams % _SYMBOLS**order, minlength=_SYMBOLS**order)
+            counts = seen.astype(np.float32).reshape([_SYMBOLS] * order)
             types = np.count_nonzero(counts, -1, keepdims=True).clip(1).astype(np.float32)
             probs = (counts + types * probs) / (counts.sum(-1, keepdims=True) + types)
         return np.log(probs).ravel()

@@ -22,7 +22,7 @@ class NBest(NamedTuple):
     """The hypotheses of U utterances, end to end.
 
     Attributes:
-        texts: N hypotheses.
+        texts: N hypotheses. Each list has its best acoustic score first, which settles ties.
         scores: `[N]`, float64: their acoustic scores.
         offsets: `[U + 1]`.
         ids: The utterances' names, if they have any.
@@ -40,13 +40,15 @@ class NBest(NamedTuple):
         if isinstance(source, str | os.PathLike | TextFiles):
             source = read_nbest(source)
         ids = list(source) if isinstance(source, Mapping) else None
+        lists: list[Any]
         try:
             lists = list(map(list, source.values() if isinstance(source, Mapping) else source))
             if alone := ids is None and any(isinstance(x, str) for x in chain(*lists[:1])):
                 lists = [lists]
+            lists = [sorted(pairs, key=lambda pair: -float(pair[1])) for pairs in lists]
             texts = [text for text, _ in chain.from_iterable(lists)]
             scores = [float(score) for _, score in chain.from_iterable(lists)]
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, LookupError) as error:
             raise ValueError(
                 f"an n-best list holds pairs (text, acoustic score): {error}"
             ) from None

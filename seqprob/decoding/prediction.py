@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
 import torch
 from torch import Tensor
@@ -193,8 +193,8 @@ def _fill(
         fillers = Packed(torch.arange(size), torch.arange(size + 1))
     else:
         fillers = text.encode(words, first=not left.strip())
-    after = text.encode([right], first=False).ids.tolist() + [vocabulary.eos_id] * eos
-    after = torch.tensor(after[: model.context_length], dtype=torch.long)  # the rest is the same
+    rest = text.encode([right], first=False).ids.tolist() + [vocabulary.eos_id] * eos
+    after = torch.tensor(rest[: model.context_length]).long()  # later tokens ignore the gap
     table = torch.cat([fillers.padded(-1), after.expand(len(fillers), -1)], 1).to(model.device)
     tokens = Packed(table[table >= 0], offsets_of((table >= 0).sum(1)))
     rows = table.new_zeros(len(table))
@@ -217,7 +217,7 @@ def top_k_accuracy(
     the words are what lies between spaces, so its figures compare with a word model's.
     """
     check_model(model)
-    sizes = list(k) if isinstance(k, Sequence) and len(k) else [k]
+    sizes: list[Any] = list(k) if isinstance(k, Sequence) and len(k) else [k]
     for size in sizes:
         check_integer("k", size, 1)
     whole_words, most = token_text(model.vocabulary).whole_words, max(sizes)

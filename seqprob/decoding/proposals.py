@@ -28,8 +28,8 @@ CHUNK = regex.compile(
     rf"""([\p{{Ps}}\p{{Pi}}"'¿¡*]*)({WORD})([\p{{Pe}}\p{{Pf}}"'*.,;:!?…]*)""", regex.V1
 )
 
-_NEW_WORD_RATE = 0.03  # in right text, of words that the lexicon lacks
-_NAME_BONUS = 3.0  # nats: an unknown word with a capital is more likely to be right
+_NEW_WORD_RATE = 0.05  # in right text, of words that the lexicon lacks
+_NAME_BONUS = 5.0  # nats: an unknown word with a capital is more likely to be right
 _LONGEST = 32  # letters in a word that is worth correcting
 _SHORTEST_FOR_TWO_EDITS = 5
 _WORDS_AT_ONCE = 1 << 10
@@ -124,7 +124,10 @@ class Proposer:
         }
         one = self.lexicon.neighbours([word for word in words if word not in far], 1)
         two = self.lexicon.neighbours([word for word in words if word in far], 2)
-        return one[0] + two[0], one[1] + two[1]
+        # Where a hyphen goes is a matter of taste.
+        pairs = zip(one[0] + two[0], one[1] + two[1], strict=True)
+        kept = [(a, b) for a, b in pairs if a.replace("-", "") != b.replace("-", "")]
+        return [a for a, _ in kept], [b for _, b in kept]
 
     def _encode(self, chunks: list[str]) -> tuple[Packed, Tensor]:
         """Each chunk's tokens after a space, and what spelling it adds to the model's score."""

@@ -107,8 +107,8 @@ def _errors(references: list[str], hypotheses: list[str]) -> Tensor:
     """`[N]`: each pair's edit distance in words."""
     import jiwer
 
-    spaced = (list(map(" ".join, map(str.split, texts))) for texts in (references, hypotheses))
-    alignments = jiwer.process_words(*spaced).alignments if references else []
+    said, heard = ([" ".join(text.split()) for text in texts] for texts in (references, hypotheses))
+    alignments = jiwer.process_words(said, heard).alignments if references else []
     errors = [
         sum(
             max(run.ref_end_idx - run.ref_start_idx, run.hyp_end_idx - run.hyp_start_idx)

@@ -15,6 +15,8 @@ from seqprob.ops.segments import offsets_of
 from seqprob.runtime.checks import check_integer, check_number
 from seqprob.runtime.threads import even_ranges
 
+_BLOCK = 64
+
 
 def generate(
     model: LanguageModel,
@@ -119,8 +121,14 @@ class Sampler:
 
     def _columns(self, weights: Tensor) -> Tensor:
         """`[B, 1]`: a column drawn in proportion to `weights[B, k]`."""
-        exact = torch.float32 if weights.is_mps else torch.float64
-        sums = weights.cumsum(1, dtype=exact)
+        if (size := weights.shape[1]) > 4 * _BLOCK:  # a running sum is slow, so pick a block first
+            whole = size // _BLOCK * _BLOCK
+            blocks = weights[:, :whole].unflatten(1, (-1, _BLOCK)).sum(2)
+            blocks = torch.cat([blocks, weights[:, whole:].sum(1, keepdim=True)], 1)
+            places = self._columns(blocks) * _BLOCK + torch.arange(_BLOCK, device=weights.device)
+            inside = weights.gather(1, places.clamp(max=size - 1)) * (places < size)
+            return places.gather(1, self._columns(inside))
+        sums = weights.cumsum(1, dtype=torch.float32 if weights.is_mps else torch.float64)
         draws = torch.empty_like(sums[:, :1]).uniform_(generator=self.generator)
         return torch.searchsorted(sums, (1 - draws) * sums[:, -1:])
 
@@ -128,11 +136,14 @@ class Sampler:
         """Top-p without a sort. A draw is in the nucleus if the tokens ahead of it hold less than
         p. If it is not, the whole nucleus is ahead of it, so the next draw is among those."""
         limits = self.top_p * weights.sum(1)  # type: ignore[operator]
-        places = torch.arange(weights.shape[1], device=weights.device)
+        places = torch.arange(weights.shape[1], dtype=weights.dtype, device=weights.device)
         rows, drawn = torch.arange(len(weights), device=weights.device), columns
         while True:
             own = weights.gather(1, drawn)
-            ahead = weights * ((weights > own) | ((weights == own) & (places < drawn)))
+            # Of tokens that tie, the earlier is ahead. Comparing into floats is faster on a CPU.
+            ahead = torch.ge(places, drawn.float(), out=torch.empty_like(weights))
+            ahead = ahead.mul_(own.nextafter(own + 1) - own).add_(own)
+            ahead = torch.ge(weights, ahead, out=ahead).mul_(weights)
             masses = ahead.sum(1)
             outside = ((masses >= limits[rows]) & (masses > 0)).nonzero()[:, 0]
             if not len(outside):

@@ -3,7 +3,7 @@
 import json
 import sys
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -37,7 +37,8 @@ def _cached(_: int, vocabulary: Vocabulary) -> "TokenText":
 
 def as_texts(name: str, texts: str | Sequence[str]) -> list[str]:
     """The items of an argument that takes a string or several."""
-    items = [texts] if isinstance(texts, str) or not hasattr(texts, "__iter__") else list(texts)
+    several = isinstance(texts, Iterable) and not isinstance(texts, str)
+    items: list[Any] = list(texts) if several else [texts]
     for item in items:
         if not isinstance(item, str):
             raise ValueError(f"{name} must be a string or a list of strings, not {item!r}")
@@ -103,7 +104,7 @@ class TokenText:
     def _join_subwords(self, prompt: str, continuations: Packed) -> list[str]:
         (opening,), own = self.prompt_ids([prompt]), continuations.ids < self.tokenizer_size
         rows = split_list(continuations.ids[own].tolist(), offsets_of(own)[continuations.offsets])
-        head, *texts = subwords.join(self._decodable, [opening + row for row in [[], *rows]])
+        head, *texts = subwords.join(self._decodable, [opening, *(opening + r for r in rows)])
         return [(prompt + t[len(head) :] if t.startswith(head) else t).strip() for t in texts]
 
     @cached_property

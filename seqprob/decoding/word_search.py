@@ -63,7 +63,7 @@ def _beginning(text: TokenText, prefix: str, first: bool) -> str | None:
     pieces = [text.pieces[id_] for id_ in text.encode([prefix or "a"], first).ids.tolist()]
     if not prefix:
         return " " * ((text.kind == "characters" and not first) or pieces[0].startswith(" "))
-    return "".join(pieces).rstrip(" ") if all(pieces) else None
+    return ("".join(pieces).rstrip(" ") or None) if all(pieces) else None
 
 
 def _search(

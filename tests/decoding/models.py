@@ -1,6 +1,7 @@
 """Small models of every kind, fitted once to the same text."""
 
 import warnings
+from copy import deepcopy
 from functools import cache
 
 import pytest
@@ -48,9 +49,12 @@ def subword_tokenizer(kind):
 def network():
     """An untrained GPT-2 of the `bytes` tokenizer, and that tokenizer as transformers has it."""
     transformers = pytest.importorskip("transformers")
+    from tokenizers import decoders
+
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=subword_tokenizer("bytes"), eos_token="<|endoftext|>"
     )
+    tokenizer.backend_tokenizer.decoder = decoders.ByteLevel()
     tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
     sizes = {"n_embd": 16, "n_layer": 1, "n_head": 2, "initializer_range": 0.3}
     ids = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
@@ -60,7 +64,9 @@ def network():
 
 
 @cache
-def fitted(kind):
+def fitted(kind, device=None):
+    if device is not None:
+        return fitted(kind) if device.type == "cpu" else deepcopy(fitted(kind)).to(device)
     if kind == "hugging face":
         return sp.HuggingFaceLM(*network())
     with warnings.catch_warnings():

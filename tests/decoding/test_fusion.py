@@ -64,6 +64,14 @@ def test_a_model_of_bare_ids_is_told_the_end_token():
     assert fused[2].sum() > 0
 
 
+def test_a_refit_between_calls_is_noticed():
+    model = sp.NGramLM(4, "mle", vocabulary=sp.Vocabulary.fit([[5]])).fit([[1, 2, 3, 4]])
+    processor = sp.FusionProcessor(model, 1)
+    processor(torch.tensor([[1, 2]]), torch.zeros(1, 6))
+    model.fit([[0, 1, 0, 2], [1, 2, 3, 5], [2, 3, 4]])
+    assert processor(torch.tensor([[1, 2, 3]]), torch.zeros(1, 6))[0, 5] == 0
+
+
 def test_a_model_over_other_ids_is_refused():
     with pytest.raises(ValueError, match="vocabulary="):
         generate(sp.FusionProcessor(fitted("words")), PROMPTS)

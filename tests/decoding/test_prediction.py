@@ -20,7 +20,7 @@ def real_words(model):
 @pytest.mark.parametrize("prefix", ["", "ca", "cat", "<", "x"])
 @pytest.mark.parametrize("kind", WORD_KINDS)
 def test_suggestions_are_the_likeliest_words_with_the_prefix(kind, prefix, device):
-    model, contexts = fitted(kind).to(device), ["the", "", "zebra sat on the"]
+    model, contexts = fitted(kind, device), ["the", "", "zebra sat on the"]
     ids = [model.vocabulary[word] for word in real_words(model) if word.startswith(prefix)]
     found = sp.predict(model, contexts, 4, prefix=prefix)
     for row, best in zip(model.next_log_probs(contexts), found, strict=True):
@@ -62,7 +62,7 @@ def test_a_prefix_is_normalised_and_impossible_words_are_left_out():
 @pytest.mark.parametrize("eos", [True, False])
 @pytest.mark.parametrize("kind", [*WORD_KINDS, "characters", "bytes", "hugging face"])
 def test_a_gap_is_filled_by_the_posterior_of_whole_sentences(kind, eos, device):
-    model, candidates = fitted(kind).to(device), real_words(fitted("words"))
+    model, candidates = fitted(kind, device), real_words(fitted("words"))
     given = None if kind in WORD_KINDS else candidates
     for left, right in (("the", "sat on the mat"), ("", "dog"), ("a nice", "")):
         sentences = [f"{left} {word} {right}".strip() for word in candidates]
@@ -86,7 +86,7 @@ def test_top_k_accuracy_by_hand():
 
 @pytest.mark.parametrize("kind", ["words", "neural", "characters", "wordpiece"])
 def test_top_k_accuracy_counts_what_predict_suggests(kind, device):
-    model, sentences = fitted(kind).to(device), [text.split() for text in TEXT[1:4]]
+    model, sentences = fitted(kind, device), [text.split() for text in TEXT[1:4]]
     pairs = [(" ".join(s[:i]), s[i]) for s in sentences for i in range(len(s))]
     hits = torch.tensor([word in words(sp.predict(model, left, 2)) for left, word in pairs])
     report = sp.top_k_accuracy(model, TEXT[1:4], 2)

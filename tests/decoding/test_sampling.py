@@ -12,7 +12,7 @@ from tests.chi_square import chi_square_p
 from tests.decoding.models import TEXT, fitted
 from tests.samples import A0, C0, zipf_sentences
 
-ZIPF = zipf_sentences(1500, seed=0)
+ZIPF = zipf_sentences(1500, seed=0)  # enough words for a draw to go by blocks
 
 
 def first_words_p(model, expected, **settings):

@@ -30,7 +30,9 @@ def test_lines_and_tokens_agree_with_the_model(any_model, write, ends):
     lines, tokens = (columns(any_model, path, each, bos=ends, eos=ends) for each in (False, True))
     assert (lines["line"], lines["text"]) == ([1, 2, 3, 4, 5], LINES)
     scores = iter(any_model.score(filled, ends, ends).tolist())
-    assert lines["log_prob"] == pytest.approx([next(scores) if s else None for s in LINES], 1e-4)
+    assert lines["log_prob"] == pytest.approx(
+        [next(scores) if s else None for s in LINES], abs=1e-3
+    )
     expected = any_model.score_tokens(filled, ends, ends)
     assert tokens["token"] == [token for one in expected for token in one.tokens]
     bits = [-value / math.log(2) for one in expected for value in one.log_probs.tolist()]

@@ -13,6 +13,7 @@ _MODULES = {
         "find": "cpu_query",
         "score": "cpu_query",
         "write_successors": "cpu_next_words",
+        "log_probs_at": "cpu_next_words",
         "top_k": "cpu_next_words",
         "sample": "cpu_next_words",
         "count_levels": "cpu_build",

@@ -28,9 +28,10 @@ class Blocks:
         return offsets_of(torch.cat([part.exp().sum(1).double() for part in self._log_probs()]))
 
     @cached_property
-    def peaks(self) -> Tensor:
-        """`[blocks]`: the greatest log-probability in each."""
-        return torch.cat([part.amax(1) for part in self._log_probs()])
+    def peaks(self) -> tuple[Tensor, Tensor]:
+        """The greatest log-probability in each block, and in each run of `WIDTH` blocks."""
+        peaks = torch.cat([part.amax(1) for part in self._log_probs()])
+        return peaks, _in_blocks(peaks).amax(1)
 
     def _log_probs(self) -> Iterator[Tensor]:
         trie, column, _ = self.tables
@@ -39,4 +40,8 @@ class Blocks:
                 column.at(n, slice(max(begin, trie.starts[n - 1]), min(end, trie.starts[n])))
                 for n in self.tables.orders()
             ]
-            yield F.pad(torch.cat(levels), (0, -end % WIDTH), value=-math.inf).view(-1, WIDTH)
+            yield _in_blocks(torch.cat(levels))
+
+
+def _in_blocks(values: Tensor) -> Tensor:
+    return F.pad(values, (0, -len(values) % WIDTH), value=-math.inf).view(-1, WIDTH)

@@ -5,6 +5,8 @@ with empty arrays for the form that is not in use, so that one compilation serve
 """
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,18 +48,57 @@ def _successors(first: np.ndarray, history: np.ndarray, spans: np.ndarray) -> No
 
 
 @inline
-def _listed_above(words: np.ndarray, spans: np.ndarray, level: int, word: int) -> bool:
-    listed = False
-    for above in range(level + 1, len(spans)):
-        low, width = spans[above, 0], spans[above, 1] - spans[above, 0]
+def _highest(words: np.ndarray, spans: np.ndarray, floor: int, word: int) -> tuple[int, int]:
+    """The highest level above `floor` that lists the word, and its row there; or `floor`, -1."""
+    found, row = floor, -1
+    for level in range(len(spans) - 1, floor, -1):
+        # Successors are distinct and sorted, so word w is among the first w + 1.
+        low, width = spans[level, 0], min(spans[level, 1] - spans[level, 0], word + 1)
         while width > 1:
             half = width >> 1
             low += half * (words[low + half] <= word)
             width -= half
         if width and words[low] == word:
-            listed = True
+            found, row = level, low
             break
-    return listed
+    return found, row
+
+
+def _in_parallel(
+    run: Callable[..., None], shared: tuple[Any, ...], task: int, *rows: np.ndarray
+) -> None:
+    parallel_map(
+        lambda span: run(*shared, *(part[span[0] : span[1]] for part in rows)),
+        even_ranges(len(rows[0]), task),
+    )
+
+
+@kernel
+def _log_probs_at(
+    first: np.ndarray,
+    words: np.ndarray,
+    column: Values,
+    histories: np.ndarray,
+    shifts: np.ndarray,
+    rows: np.ndarray,
+    wanted: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    spans = np.empty((shifts.shape[1], 2), np.int64)
+    for i in range(len(out)):
+        if not i or rows[i] != rows[i - 1]:
+            _successors(first, histories[rows[i]], spans)
+        level, row = _highest(words, spans, 0, wanted[i])
+        out[i] = _log_prob(column, level, row if level else wanted[i]) + shifts[rows[i], level]
+
+
+def log_probs_at(
+    tables: BackoffTables, histories: Tensor, shifts: Tensor, rows: Tensor, words: Tensor
+) -> Tensor:
+    out = np.empty(len(rows), np.float32)
+    shared = *_arrays(tables), histories.numpy(), shifts.numpy()
+    _in_parallel(_log_probs_at, shared, 16 * _TASK, rows.numpy(), words.numpy(), out)
+    return torch.from_numpy(out)
 
 
 @kernel
@@ -88,6 +129,7 @@ def _top_k(
     words: np.ndarray,
     column: Values,
     peaks: np.ndarray,
+    run_peaks: np.ndarray,
     histories: np.ndarray,
     shifts: np.ndarray,
     log_probs: np.ndarray,
@@ -101,13 +143,14 @@ def _top_k(
             shift, row, end = shifts[b, level], spans[level, 0], spans[level, 1]
             while row < end:
                 if found == k and peaks[row // WIDTH] + shift <= best[k - 1]:
-                    row = (row // WIDTH + 1) * WIDTH
+                    skip = WIDTH**2 if run_peaks[row // WIDTH**2] + shift <= best[k - 1] else WIDTH
+                    row = (row | (skip - 1)) + 1
                     continue
                 value, word = _log_prob(column, level, row) + shift, words[row]
                 row += 1
-                if (found == k and value <= best[k - 1]) or _listed_above(
-                    words, spans, level, word
-                ):
+                if found == k and value <= best[k - 1]:
+                    continue
+                if _highest(words, spans, level, word)[0] > level:
                     continue
                 place, found = min(found, k - 1), min(found + 1, k)
                 while place and best[place - 1] < value:
@@ -118,12 +161,8 @@ def _top_k(
 
 def top_k(blocks: Blocks, histories: Tensor, shifts: Tensor, k: int) -> tuple[Tensor, Tensor]:
     log_probs, ids = (np.empty((len(shifts), k), dtype) for dtype in (np.float32, np.int64))
-    shared = *_arrays(blocks.tables), blocks.peaks.numpy()
-    own = histories.numpy(), shifts.numpy(), log_probs, ids
-    parallel_map(
-        lambda span: _top_k(*shared, *(part[span[0] : span[1]] for part in own)),
-        even_ranges(len(ids), _TASK),
-    )
+    shared = *_arrays(blocks.tables), *(peaks.numpy() for peaks in blocks.peaks)
+    _in_parallel(_top_k, shared, _TASK, histories.numpy(), shifts.numpy(), log_probs, ids)
     return torch.from_numpy(log_probs), torch.from_numpy(ids)
 
 
@@ -203,7 +242,7 @@ def _sample(
             else:
                 begin, end = (high, end) if run else (begin, low)
             row = _walk(column, level, begin, end, mass)[0]
-            if row >= 0 and not _listed_above(words, spans, level, words[row]):
+            if row >= 0 and _highest(words, spans, level, words[row])[0] == level:
                 out[b] = words[row]
                 break
 
@@ -214,9 +253,5 @@ def sample(
     seeds = torch.empty(len(shifts), dtype=torch.int64).random_(generator=generator)
     out = np.empty(len(shifts), np.int64)
     shared = *_arrays(blocks.tables), blocks.masses.numpy(), tries
-    own = histories.numpy(), shifts.numpy(), seeds.numpy(), out
-    parallel_map(
-        lambda span: _sample(*shared, *(part[span[0] : span[1]] for part in own)),
-        even_ranges(len(out), _TASK),
-    )
+    _in_parallel(_sample, shared, _TASK, histories.numpy(), shifts.numpy(), seeds.numpy(), out)
     return torch.from_numpy(out)

@@ -12,8 +12,8 @@ from torch.nn import functional as F
 
 from seqprob.ops.trie.backends import primitive
 from seqprob.ops.trie.blocks import Blocks
-from seqprob.ops.trie.query import find
 from seqprob.ops.trie.tables import TOO_LONG, BackoffTables
+from seqprob.runtime.checks import check_integer
 
 _DENSE_AT_ONCE = 1 << 24
 _MOST_SPARSE_K = 256
@@ -46,13 +46,18 @@ def log_probs_at(
     tables: BackoffTables, histories: Tensor, rows: Tensor, words: Tensor, factor: float = 1
 ) -> Tensor:
     """`[N]`: log P(`words[N]` | `histories[rows]`)."""
-    shifts = _shifts(tables, histories, factor).T.contiguous()
-    out = tables.log_probs.at(1, words) + shifts[0].index_select(0, rows)
-    for order, contexts in enumerate(histories.T.contiguous(), 2):
-        found = find(tables.trie, contexts.index_select(0, rows), words, repeated=True)
-        listed = tables.log_probs.at(order, found.clamp(min=0))
-        out = (listed + shifts[order - 1].index_select(0, rows)).where(found >= 0, out)
-    return out
+    shifts, run = _shifts(tables, histories, factor), primitive("log_probs_at", histories.device)
+    rows, words = rows.long().contiguous(), words.long().contiguous()
+    if rows.is_cpu and len(rows):  # the kernel indexes without looking
+        for name, values, size in (
+            ("a row", rows, len(shifts)),
+            ("an id", words, tables.trie.size),
+        ):
+            for value in (values.numpy().min(), values.numpy().max()):
+                check_integer(name, int(value), 0, size - 1)
+    if rows.shape != words.shape or rows.ndim != 1:
+        raise ValueError("the rows and the ids must be vectors of one length")
+    return run(tables, histories.contiguous(), shifts, rows, words)
 
 
 def top_k(blocks: Blocks, histories: Tensor, k: int, factor: float = 1) -> tuple[Tensor, Tensor]:

@@ -88,6 +88,18 @@ def write_successors(
     out[batch, tables.trie.words[rows]] = tables.log_probs.at(order, rows) + shifts[batch]
 
 
+def log_probs_at(
+    tables: BackoffTables, histories: Tensor, shifts: Tensor, rows: Tensor, words: Tensor
+) -> Tensor:
+    histories, shifts = histories[rows], shifts[rows]
+    out = tables.log_probs.at(1, words) + shifts[:, 0]
+    for order, contexts in enumerate(histories.T, 2):
+        found = query.find(tables.trie, contexts, words)
+        listed = tables.log_probs.at(order, found.clamp(min=0))
+        out = (listed + shifts[:, order - 1]).where(found >= 0, out)
+    return out
+
+
 def sample(
     blocks: Blocks, histories: Tensor, shifts: Tensor, tries: int, generator: torch.Generator | None
 ) -> Tensor:

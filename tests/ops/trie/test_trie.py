@@ -211,6 +211,11 @@ def test_sparse_queries_agree_with_the_whole_distribution(model, factor, device)
     table = ops.next_log_probs(tables, histories, factor)
     rows, words = torch.ones_like(table).nonzero().T
     assert torch.equal(ops.log_probs_at(tables, histories, rows, words, factor), table.flatten())
+    shifts = next_words._shifts(tables, histories, factor)
+    plainly = reference.log_probs_at(tables, histories, shifts, rows[::7], words[::7])
+    assert torch.equal(plainly, table.flatten()[::7])
+    with pytest.raises(ValueError, match="an id"):
+        ops.log_probs_at(model[0], histories.cpu(), rows.cpu(), words.cpu() + 1)
     for k in (1, 7, 256, 257):
         log_probs, ids = ops.top_k(ops.Blocks(tables), histories, k, factor)
         assert torch.equal(log_probs, table.topk(k).values)
