@@ -82,6 +82,6 @@ def _settings(args: Namespace) -> dict[str, Any]:
         settings["models"] = parse_yaml(args.models, "--models")
     if saved := [name for name in args.inputs if name not in files]:
         if text := next((name for name in saved if Path(name).suffix == ".txt"), None):
-            raise ValueError(f"{text} is a text; give it with --train or --test")
+            raise ValueError(f"{text} is a text; give it with --train or --test, and quote a glob")
         settings["models"] = named(settings.get("models") or {}) | named(saved)
     return settings

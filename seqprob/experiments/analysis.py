@@ -24,7 +24,7 @@ FEATURED = 6
 
 _FREQUENCIES = {"0": 0, "1": 1, "2–9": 2, "10–99": 10, "100–999": 100, "1,000+": 1000}
 _LONGEST_NGRAM = 5
-_SENTENCES = 6
+_SENTENCES = 7
 _READABLE_WORDS = 40
 
 
@@ -135,7 +135,7 @@ class Analysis:
 
     @cached_property
     def disagreements(self) -> list[Disagreement]:
-        """The sentences whose costs differ most, with the best case for each featured row."""
+        """The sentences whose costs differ most, and the best cases for the featured rows."""
         rows = [row for row in self.featured if row in self.costs]
         if len(rows) < 2:
             return []
@@ -148,7 +148,7 @@ class Analysis:
         order = order[spread[order] > 0]
         _, cases = np.unique(totals.argmin(0)[order], return_index=True)
         chosen: dict[str, int] = {}
-        for sentence in map(int, (*order[np.sort(cases)], *order[:1000])):
+        for sentence in map(int, (*order[:3], *order[np.sort(cases)], *order[:1000])):
             if len(chosen) < _SENTENCES:
                 chosen.setdefault(ascii(self.splits.test[sentence]), sentence)
         return [

@@ -51,7 +51,9 @@ def compare(
         experiment: A YAML file of options, or the name of a shipped one. Arguments override it.
         options: See `seqprob.experiments.Options`, which has the defaults of all these too.
     """
-    if experiment is None and isinstance(train, str | os.PathLike) and find_experiment(train):
+    if isinstance(train, str | os.PathLike) and not os.path.isdir(train) and find_experiment(train):
+        if experiment is not None:
+            raise ValueError(f"{train} and {experiment} are both experiments; give one")
         experiment, train = train, None
     given = {"train": train, "valid": valid, "test": test, "models": models}
     settings = {} if experiment is None else read_experiment(experiment)

@@ -1,7 +1,7 @@
 """One pass of a fitted model over the test text, which all the figures then come from."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
@@ -21,8 +21,10 @@ from seqprob.experiments.fingerprints import words_digest
 from seqprob.experiments.fitting import clock
 from seqprob.experiments.splits import Splits
 from seqprob.ops.segments import offsets_of
+from seqprob.runtime.startup import kernel_pays
 
 _QUICK_SECONDS = 0.1
+_RETIMED_SECONDS = 3
 
 
 @dataclass
@@ -65,11 +67,12 @@ def measure_language_model(
         text = splits.text("test", Tokenizer(nfc=False))
     encoded = vocabulary.encode(tokens).to(model.device)
 
-    event_scores(model, next(encoded.pieces(100)), protocol)  # so that compiling is not timed
+    kernel_pays(math.inf)  # the speed wanted is that of a long job, with its kernels compiled
+    event_scores(model, next(encoded.pieces(100)), protocol)
     began = clock(model.device)
     passes = [list(scored_pieces(each, text, protocol)) for each in models]
     seconds = (clock(model.device) - began) / len(models)
-    if seconds < 10 * _QUICK_SECONDS:
+    if seconds < _RETIMED_SECONDS:  # encoding and noise would show
         seconds = _best_time(lambda: event_scores(model, encoded, protocol), model.device)
 
     pieces = [
@@ -121,7 +124,7 @@ def measure_tagger(taggers: Sequence[Tagger], splits: Splits) -> Measurement:
     )
 
 
-def _best_time(run: Any, device: torch.device) -> float:
+def _best_time(run: Callable[[], object], device: torch.device) -> float:
     best, spent = math.inf, 0.0
     for _ in range(3):
         began = clock(device)

@@ -74,12 +74,12 @@ def _trade_off(
 
 
 def _wins(analysis: Analysis, breakdown: Breakdown) -> Figure | None:
-    """Each row's distance from the best of all the rows in each group."""
+    """Each featured row's distance from the best of them, in each group."""
     rows = [row for row in analysis.featured if row in breakdown.costs]
     if len(rows) < 2:
         return None
     axes = _axes(breakdown.axis)
-    best = np.min(list(breakdown.costs.values()), axis=0)
+    best = np.min([breakdown.costs[row] for row in rows], axis=0)
     places = np.arange(len(best), dtype=float)
     apart = [len(best) - 1] if breakdown.labels[-1] == "end" else []  # it is no frequency
     for row in rows:

@@ -115,8 +115,11 @@ class Comparison:
             notes.append("Stream protocol: state carries through each document.")
         if self.metric is BITS_PER_BYTE:
             notes.append("The vocabularies differ, so only bits per byte compare.")
-            if self.splits.spelling is None:
-                notes.append("Unknown words cost 8 bits a letter; give training text to do better.")
+        spells = self.metric is not ACCURACY and any(
+            row.report.oov and row.report.bits_per_byte for row in self.ranked
+        )
+        if spells and self.splits.spelling is None:
+            notes.append("With no training text, each byte of an unknown word costs 8 bits.")
         if any(row.interval for row in self.rows):
             notes.append(
                 f"Intervals and paired tests resample {self.units.size} {self.units.kind}."
