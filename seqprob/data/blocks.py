@@ -63,10 +63,10 @@ class PendingBlock:
     def read(self) -> Corpus:
         """The sentences that are not blank, of which there may be none."""
         corpora: list[Corpus] = []
-        run: Iterator[Any]
-        for kind, run in groupby(self.parts, type):
+        for kind, group in groupby(self.parts, type):
+            run: list[Any] = list(group)
             if kind is Texts:
-                corpora.append(_encode(list(run), self.tokenizer))
+                corpora.append(_encode(run, self.tokenizer))
             else:
                 corpora += [replace(part.load(), continues=part.continues) for part in run]
         return Corpus.concatenate(corpora).without_blanks()

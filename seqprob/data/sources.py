@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 from seqprob.data import object_parts
-from seqprob.data.blocks import BLOCK_SIZE, Part, PendingBlock, as_lines, gather_parts
+from seqprob.data.blocks import BLOCK_SIZE, Part, PendingBlock, Texts, as_lines, gather_parts
 from seqprob.data.corpus import Corpus
 from seqprob.data.file_parts import Reading, file_parts
 from seqprob.data.file_parts import TagRequest as TagRequest
@@ -40,9 +40,9 @@ def text_blocks(
     files = source if isinstance(source, TextFiles) else TextFiles(source, encoding)
     how = Reading(_checked(block_size), allow_conllu=allow_conllu)
     parts = chain.from_iterable(file_parts(path, files, how) for path in files.files)
-    run: list[Any]
     for run in gather_parts(parts, 0 if any(map(is_terminal, files.files)) else how.size):
-        if text := "".join(as_lines([text for part in run for text in part.load()])):
+        documents = [text for part in cast(list[Texts], run) for text in part.load()]
+        if text := "".join(as_lines(documents)):
             yield text
 
 

@@ -12,6 +12,13 @@ from seqprob.data.blocks import Texts
 from seqprob.data.rows import batch_parts, choose_column, refuse_column, row_ranges
 from seqprob.runtime.files import display_name, inner_extension, open_binary
 
+_TABLE_ATTRIBUTES = (
+    ("select_columns", "iter"),  # Hugging Face
+    ("iloc", "columns"),  # pandas
+    ("__arrow_c_stream__", "schema"),
+    ("to_pylist",),  # an Arrow column
+    ("scanner",),  # pyarrow.dataset
+)
 _TEXT_TYPES = ("string", "binary", "null")
 _DATASET_ROWS = 1 << 10
 _MOST_ROWS = 1 << 14  # a file's figures understate the size of rows that repeat
@@ -27,8 +34,7 @@ class Table:
 
 def is_table(source: object) -> bool:
     """By its attributes, so that no library is imported to ask."""
-    marks = ("column_names", "columns", "schema", "to_pylist")
-    return any(hasattr(type(source), mark) for mark in marks)
+    return any(all(hasattr(type(source), name) for name in names) for names in _TABLE_ATTRIBUTES)
 
 
 def table_parts(source: Table, size: int) -> Iterator[Texts]:
@@ -45,12 +51,10 @@ def table_parts(source: Table, size: int) -> Iterator[Texts]:
             column = choose_column(list(table.columns), column, name)
             table = arrow.array(table[column], from_pandas=True)
         if isinstance(table, arrow.Array | arrow.ChunkedArray):
-            table, column = arrow.table([table], [column or "text"]), None
+            table, column = arrow.table([table], [str(column or "text")]), None
         if hasattr(table, "scanner"):  # a pyarrow.dataset, which loads only what is asked for
             column = choose_column(table.schema.names, column, name)
             table = table.scanner(columns=[column]).to_reader()
-        if not hasattr(table, "__arrow_c_stream__"):
-            raise ValueError(f"cannot read {name}; make an Arrow table of it")
         reader = arrow.RecordBatchReader.from_stream(table)
         yield from _parts(reader, choose_column(reader.schema.names, column, name), name, size)
 

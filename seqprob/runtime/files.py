@@ -15,6 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from seqprob.runtime.replacing import replacing
 from seqprob.runtime.signatures import UNKNOWN, binary_kind
 
 PathLike = str | os.PathLike[str]
@@ -216,9 +217,10 @@ def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
     """A binary file that is compressed as its name says and appears at `path` once complete."""
     # gzip's default level, 9, takes several times as long as 4 for a few percent.
     options = {"compresslevel": 4} if _compression(path) == "gzip" else {}
-    with (
-        atomic_path(path) as temporary,
-        temporary.open("wb") as raw,
-        _codec(raw, path, "wb", **options) as file,
-    ):
-        yield file
+    check_writable(path)
+    target = Path(path).expanduser().resolve()
+    try:
+        with replacing(target) as raw, _codec(raw, path, "wb", **options) as file:
+            yield file
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error

@@ -3,7 +3,11 @@ import io
 import json
 import subprocess
 import sys
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
+from threading import Thread
 
 import fsspec
 import pyarrow as pa
@@ -250,3 +254,19 @@ def test_words_are_counted_across_blocks(monkeypatch):
     monkeypatch.setattr("seqprob.data.sources.BLOCK_SIZE", 9)
     assert sp.Vocabulary.fit(TABLE.to_pylist() * 2 + [{"text": "m"}], min_count=3) == expected
     assert expected.words[3:] == ["h", "m"]
+
+
+def test_files_are_read_from_a_web_server_and_from_an_archive(write, tmp_path):
+    pytest.importorskip("aiohttp")
+    write("rows.jsonl.gz", gzip.compress(JSON_LINES.encode()))
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        archive.writestr("data/rows.parquet", parquet())
+    assert documents(sp.Corpus.read(f"zip://data/*.parquet::{tmp_path}/all.zip")) == DOCUMENTS
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        assert documents(sp.Corpus.read(f"{url}/rows.jsonl.gz?key=1")) == DOCUMENTS
+        with pytest.raises(FileNotFoundError, match=r"missing\.txt"):
+            sp.Corpus.read(f"{url}/missing.txt")
+        server.shutdown()

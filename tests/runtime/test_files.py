@@ -1,9 +1,23 @@
 import gzip
+import os
 import stat
 
 import pytest
 
 from seqprob.runtime.files import atomic_output, read_lines
+
+
+@pytest.fixture(params=["unnamed", "copied", "named"])
+def system(request, monkeypatch):
+    """Each way that a system may let a file be written before it has its name."""
+
+    def refuse(*names, **options):
+        raise PermissionError
+
+    if request.param == "copied":
+        monkeypatch.setattr(os, "link", refuse)
+    if request.param == "named":
+        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 7, 100])
@@ -42,6 +56,7 @@ def test_urls_open(write):
     assert list(read_lines(write("t.gz", gzip.compress(b"a")).as_uri())) == ["a\n"]
 
 
+@pytest.mark.usefixtures("system")
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(write, tmp_path):
     path = write("model", "old")
 
@@ -55,6 +70,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(write, tmp_path):
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("model", "old")]
 
 
+@pytest.mark.usefixtures("system")
 def test_replacing_a_file_keeps_its_permissions_and_links(write, tmp_path):
     path, link = write("model", "old"), tmp_path / "link"
     path.chmod(0o600)
@@ -63,3 +79,20 @@ def test_replacing_a_file_keeps_its_permissions_and_links(write, tmp_path):
         file.write(b"new")
     assert (path.read_text(), stat.S_IMODE(path.stat().st_mode)) == ("new", 0o600)
     assert link.is_symlink()
+
+
+def test_a_killed_writer_would_leave_nothing(tmp_path):
+    try:
+        os.close(os.open(tmp_path, os.O_TMPFILE | os.O_RDWR))
+    except (AttributeError, OSError):
+        pytest.skip("this file system has no unnamed files")
+    with atomic_output(tmp_path / "model") as file:
+        file.write(b"new")
+        assert list(tmp_path.iterdir()) == []
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("model", "new")]
+
+
+def test_a_line_beyond_the_limit_is_refused_without_reading_on(write, monkeypatch):
+    monkeypatch.setattr("seqprob.runtime.files.MAX_LINE", 50)
+    with pytest.raises(ValueError, match="line 2: longer than the limit"):
+        list(read_lines(write("t", b"a\n" + b"b" * 100 + b"\xff"), size=10))
