@@ -1,6 +1,7 @@
 """What the models that are trained by gradients share: a run's options, and its best epoch."""
 
 import json
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
@@ -15,7 +16,7 @@ from seqprob.runtime import ranks
 from seqprob.runtime.files import PathLike
 from seqprob.training.batches import Batches
 
-_RUN_OPTIONS = ("checkpoints", "logs", "log_format", "trainer")
+_RUN_OPTIONS = ("checkpoints", "log_dir", "log_format", "trainer")
 
 
 class TrainedModel(SavedModel):
@@ -26,12 +27,12 @@ class TrainedModel(SavedModel):
     def _set_run(
         self,
         checkpoints: PathLike | None,
-        logs: PathLike | None,
+        log_dir: PathLike | None,
         log_format: str,
         trainer: Mapping[str, Any] | None,
     ) -> None:
-        training.Run(checkpoints, logs, log_format, trainer)  # it checks them
-        self.checkpoints, self.logs = checkpoints, logs
+        training.Run(checkpoints, log_dir, log_format, trainer)  # it checks them
+        self.checkpoints, self.log_dir = checkpoints, log_dir
         self.log_format, self.trainer = log_format, trainer
 
     def settings(self) -> dict[str, Any]:
@@ -50,6 +51,14 @@ class TrainedModel(SavedModel):
                 self._vocabulary = vocabulary
                 self.eval()
             raise
+
+    def _check(self) -> None:
+        super()._check()
+        types = {tensor.dtype for tensor in self.parameters()}
+        if len(types) > 1 or not types.pop().is_floating_point:
+            raise ValueError("the weights must all have one floating-point type")
+        if not all(math.isfinite(end) for p in self.parameters() for end in p.detach().aminmax()):
+            raise ValueError("the weights hold NaN or infinity")
 
     def _record(self, held_out_losses: list[float]) -> None:
         """Put the held-out loss after each epoch in `details`."""

@@ -18,20 +18,20 @@ class Run:
 
     Attributes:
         checkpoints: A folder for `last.ckpt`. A run that finds the file there goes on from it.
-        logs: A folder for the losses and the learning rate. Each start adds a `version_N` to it.
+        log_dir: A folder for the losses and the learning rate. Each start adds a `version_N`.
         log_format: "csv" or "tensorboard".
         trainer: Arguments of Lightning's `Trainer`. Callbacks and plugins join the loop's own.
         checkpoint_seconds: The time between checkpoints within an epoch. Each epoch ends with one.
     """
 
     checkpoints: PathLike | None = None
-    logs: PathLike | None = None
+    log_dir: PathLike | None = None
     log_format: str = "csv"
     trainer: Mapping[str, Any] | None = None
     checkpoint_seconds: float = 300.0
 
     def __post_init__(self) -> None:
-        for name, folder in (("checkpoints", self.checkpoints), ("logs", self.logs)):
+        for name, folder in (("checkpoints", self.checkpoints), ("log_dir", self.log_dir)):
             named = isinstance(folder, str | os.PathLike) and os.fspath(folder)
             if folder is not None and (not named or "://" in named):
                 raise ValueError(f"{name} must name a local folder, not {folder!r}")

@@ -84,9 +84,9 @@ class _Ranks(LightningEnvironment):
 
 
 def _logger(run: Run) -> Logger | bool:
-    if run.logs is None:
+    if run.log_dir is None:
         return False
-    folder = Path(run.logs).expanduser()
+    folder = Path(run.log_dir).expanduser()
     if ranks.is_first():
         folder.mkdir(parents=True, exist_ok=True)
     if run.log_format == "csv":

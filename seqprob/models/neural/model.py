@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import math
 from dataclasses import asdict
 from typing import Any
 
@@ -67,7 +66,7 @@ class NeuralLM(TrainedModel, BaseLM):  # type: ignore[override]
         seed: For the initial weights, the batches, dropout and the candidates.
         checkpoints: A folder for the best model so far, and for a checkpoint from which the same
             fit resumes.
-        logs: A folder for the losses and the learning rate.
+        log_dir: A folder for the losses and the learning rate.
         log_format: "csv" or "tensorboard".
         trainer: Arguments of Lightning's Trainer, such as max_steps or accumulate_grad_batches.
         vocabulary: Fixed words and ids; by default, those of the training text.
@@ -101,7 +100,7 @@ class NeuralLM(TrainedModel, BaseLM):  # type: ignore[override]
         precision: str = "32-true",
         seed: int = 0,
         checkpoints: PathLike | None = None,
-        logs: PathLike | None = None,
+        log_dir: PathLike | None = None,
         log_format: str = "csv",
         trainer: dict[str, Any] | None = None,
         vocabulary: VocabularySource = None,
@@ -118,7 +117,7 @@ class NeuralLM(TrainedModel, BaseLM):  # type: ignore[override]
         self.averaging, self.patience, self.precision = averaging, patience, precision
         self.batch_tokens, self.window, self.candidates = batch_tokens, window, candidates
         self.seed = seed
-        self._set_run(checkpoints, logs, log_format, trainer)
+        self._set_run(checkpoints, log_dir, log_format, trainer)
         check_number("temporal_penalty", temporal_penalty, 0, closed=True)
         self._recipe(Plan.choose(self.settings(), words=4, tokens=1))  # they check the rest
 
@@ -183,11 +182,7 @@ class NeuralLM(TrainedModel, BaseLM):  # type: ignore[override]
         self.details["held_out_perplexities"] = losses.exp().tolist()
 
     def _check(self) -> None:
-        types = {tensor.dtype for tensor in self.parameters()}
-        if len(types) > 1 or not types.pop().is_floating_point:
-            raise ValueError("the weights must all have one floating-point type")
-        if not all(math.isfinite(end) for p in self.parameters() for end in p.detach().aminmax()):
-            raise ValueError("the weights hold NaN or infinity")
+        super()._check()
         if isinstance(self.network.words, AdaptiveLayers):
             self.network.words.check()
 

@@ -39,7 +39,7 @@ class CRFTagger(TrainedModel, BaseTagger):  # type: ignore[override]
         seed: For the initial weights, the batches and dropout.
         checkpoints: A folder for the best model so far, and for a checkpoint from which the same
             fit resumes.
-        logs: A folder for the losses and the learning rate.
+        log_dir: A folder for the losses and the learning rate.
         log_format: "csv" or "tensorboard".
         trainer: Arguments of Lightning's Trainer, such as max_steps or precision.
         vocabulary: Fixed words and ids; by default, those of the training text.
@@ -56,7 +56,7 @@ class CRFTagger(TrainedModel, BaseTagger):  # type: ignore[override]
         learning_rate: float = 0.006,
         seed: int = 0,
         checkpoints: PathLike | None = None,
-        logs: PathLike | None = None,
+        log_dir: PathLike | None = None,
         log_format: str = "csv",
         trainer: dict[str, Any] | None = None,
         vocabulary: VocabularySource = None,
@@ -68,7 +68,7 @@ class CRFTagger(TrainedModel, BaseTagger):  # type: ignore[override]
         check_number("dropout", dropout, 0, 1, closed=True)
         self.epochs, self.width, self.dropout = epochs, width, dropout
         self.learning_rate, self.seed = learning_rate, seed
-        self._set_run(checkpoints, logs, log_format, trainer)
+        self._set_run(checkpoints, log_dir, log_format, trainer)
         self.spelling = Tables()
 
     def _build(self) -> None:
@@ -129,8 +129,6 @@ class CRFTagger(TrainedModel, BaseTagger):  # type: ignore[override]
             raise ValueError("the features do not fit their embeddings")
         if any(forbidden.dtype != torch.bool for forbidden in self.crf.buffers()):
             raise ValueError("the forbidden transitions must be booleans")
-        if not all(parameter.isfinite().all() for parameter in self.parameters()):
-            raise ValueError("the weights hold NaN or infinity")
 
     def _emissions(self, batch: Packed, rows: Tensor) -> tuple[Tensor, Tensor]:
         types = batch.padded(-1)

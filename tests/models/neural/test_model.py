@@ -175,7 +175,7 @@ def test_damaged_weights_are_refused(model, damage):
         *[("protocol", "lines"), ("softmax", "tree"), ("cutoffs", [5, 5]), ("cutoffs", 5)],
         *[("tied", "no"), ("options", {"heads": 2}), ("options", [1]), ("precision", "half")],
         *[("patience", -1), ("averaging", -1), ("embedding_dropout", 1), ("temporal_penalty", -1)],
-        *[("checkpoints", ""), ("logs", "s3://x"), ("log_format", "xml"), ("trainer", "fast")],
+        *[("checkpoints", ""), ("log_dir", "s3://x"), ("log_format", "xml"), ("trainer", "fast")],
     ],
 )
 def test_bad_settings_are_refused(name, value):

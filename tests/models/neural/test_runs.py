@@ -109,7 +109,7 @@ def test_it_stops_early_and_a_second_start_does_not_go_on(tmp_path):
 
 
 def test_csv_logs_hold_the_losses(tmp_path):
-    model = small(logs=tmp_path / "logs").fit(TEXT, TEST)
+    model = small(log_dir=tmp_path / "logs").fit(TEXT, TEST)
     with (tmp_path / "logs/version_0/metrics.csv").open() as file:
         rows = list(csv.DictReader(file))
     held_out = [math.exp(float(row["held_out_loss"])) for row in rows if row["held_out_loss"]]
@@ -119,7 +119,7 @@ def test_csv_logs_hold_the_losses(tmp_path):
 
 def test_tensorboard_logs_hold_the_losses(tmp_path):
     pytest.importorskip("tensorboardX")
-    small(epochs=1, logs=tmp_path, log_format="tensorboard").fit(TEXT, TEST)
+    small(epochs=1, log_dir=tmp_path, log_format="tensorboard").fit(TEXT, TEST)
     (events,) = tmp_path.glob("version_0/events.*")
     assert b"held_out_loss" in events.read_bytes()
 
@@ -149,10 +149,10 @@ def test_the_command_takes_a_runs_options_and_the_model_does_not_keep_them(tmp_p
     monkeypatch.chdir(tmp_path)
     Path("text").write_text("\n".join(TEXT))
     command = "fit neural text --valid text --output lm --architecture lbl --options.context 2"
-    command += " --width 8 --checkpoints run --logs run --trainer.max_steps 3"
+    command += " --width 8 --checkpoints run --log_dir run --trainer.max_steps 3"
     assert main(command.split()) == 0
     assert torch.load("run/last.ckpt", weights_only=True)["global_step"] == 3
     model = sp.load("lm")
     assert (model.context_length, len(model.details["held_out_perplexities"])) == (2, 1)
-    assert (model.checkpoints, model.logs, model.trainer) == (None, None, None)
+    assert (model.checkpoints, model.log_dir, model.trainer) == (None, None, None)
     assert "run" not in json.dumps(model.settings())
