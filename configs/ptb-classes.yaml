@@ -3,7 +3,9 @@ train: ptb.train.txt
 valid: ptb.valid.txt
 test: ptb.test.txt
 models:
-  bigram of 256 classes: {class_path: seqprob.ClassLM, init_args: {classes: 256, order: 2}}
+  bigram of 256 classes:
+    class_path: seqprob.ClassLM
+    init_args: {classes: 256, order: 2, sweeps: 30}
   KN5: {class_path: seqprob.NGramLM, init_args: {order: 5}}
   "{classes} classes":
     class_path: seqprob.ClassLM

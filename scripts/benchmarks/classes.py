@@ -1,4 +1,4 @@
-"""Exchange clustering, and the class model beside the word n-gram model that it is built on."""
+"""Exchange clustering, and class and cache models beside the n-gram model under them."""
 
 import time
 from collections.abc import Iterator
@@ -36,10 +36,14 @@ def rows(setup: Setup) -> Iterator[Row]:
     scoring = [seconds(partial(sp.perplexity, one, test)) for one in (model, words)]
     yield Row("score with them, PTB test", scoring[0], "word 5-grams", scoring[1])
 
-    for classes, order in ((256, 2), (100, 5), (256, 5), (600, 5)):
-        model = sp.ClassLM(classes, order, vocabulary=vocabulary).to(setup.device).fit(train)
-        figure = sp.perplexity(model, test).perplexity
-        yield Row(f"{order}-grams of {classes} classes, PTB test", figure, unit="ppl")
+    valid = vocabulary.encode_corpus(setup.corpus("ptb", "valid")).to(setup.device)
+    cache = sp.CacheLM(vocabulary=vocabulary).to(setup.device)
+    yield Row("fit and tune a cache, PTB", seconds(lambda: cache.fit(train, valid)))
+    streams = [seconds(partial(one.stream_log_probs, test)) for one in (cache, cache.background)]
+    yield Row("stream PTB test through it", streams[0], "its trigrams alone", streams[1])
+    yield Row(
+        "mix it with word 5-grams", seconds(lambda: sp.MixtureLM([words, cache]).fit(valid=valid))
+    )
 
     ours = min(_clustering_seconds(train, vocabulary, 256) for _ in range(3))
     with threads(1):

@@ -22,7 +22,7 @@ def add_arguments(parser: options.Parser) -> None:
     parser.add_argument("text", nargs="*", help=f"What to cluster. {options.TEXT_HELP}")
     parser.add_argument("--model", help="In place of text, a saved class model.")
     parser.add_argument("--classes", type=int, help="How many to form; by default 256.")
-    parser.add_argument("--sweeps", type=int, help="The most passes over the words; by default 10.")
+    parser.add_argument("--sweeps", type=int, help="The most passes over the words; by default 8.")
     parser.add_argument(
         "--layout",
         choices=get_args(Layout),

@@ -11,7 +11,7 @@ from seqprob.runtime.checks import check_number
 
 _HALF_LIVES = [2.0**power for power in range(2, 11)]
 _BOOSTS = [2.0**power for power in range(8)]
-_PRIORS = [2.0 ** (power / 2) for power in range(29)]
+_PRIORS = [2.0 ** (power / 2) for power in range(35)]
 _ROUNDS = 2
 
 

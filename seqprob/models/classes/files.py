@@ -69,7 +69,10 @@ def read_classes(
 
 
 def _likeliest_layout(lines: list[str]) -> Layout:
-    best = max(_LINES, key=lambda layout: sum(map(bool, map(_LINES[layout][0].fullmatch, lines))))
+    fitting = {
+        name: sum(map(bool, map(line.fullmatch, lines))) for name, (line, _) in _LINES.items()
+    }
+    best = max(_LINES, key=fitting.__getitem__) if any(fitting.values()) else "mkcls"
     pairs = [fields for line in lines if len(fields := line.split(" ")) == 2]
     if best != "mkcls" or not pairs:
         return best

@@ -54,7 +54,7 @@ class ClassLM(BaseLM):
         classes: int | str | dict[str, Any] = 256,
         order: int = 5,
         smoothing: str = "modified_kneser_ney",
-        sweeps: int = 10,
+        sweeps: int = 8,
         vocabulary: VocabularySource = None,
         tokenizer: TokenizerSource = None,
     ) -> None:

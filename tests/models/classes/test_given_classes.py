@@ -89,6 +89,7 @@ def test_the_usual_files_are_read(write, text, labels):
     ("text", "message"),
     [
         ("\n", "empty"),
+        ("the,1\ncat,2\n", "line 1: expected a word and its class"),
         ("the 1\ncat 2\n\ndog\n", "line 4: expected a word and its class"),
         ("the 1\ncat 2\nthe 2\n", "line 3: 'the' is already in the class '1'"),
         ("01 the 5\n1 cat 2\n1 dog\n", "line 3: expected a path"),

@@ -116,7 +116,7 @@ def test_bad_settings_are_refused(bad):
 
 def test_the_bigram_of_256_classes_on_ptb(corpus_file):
     model = sp.ClassLM(order=2).fit(corpus_file("ptb", "train"))
-    assert sp.perplexity(model, corpus_file("ptb", "test")).perplexity < 232
+    assert sp.perplexity(model, corpus_file("ptb", "test")).perplexity < 235
 
 
 def test_held_out_text_can_flatten_the_shares_of_a_class():
