@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from seqprob.data.file_kinds import TABLE_EXTENSIONS
-from seqprob.runtime.files import PathLike, check_encoding, display_name, inner_extension, is_url
+from seqprob.runtime.files import PathLike, check_encoding, display_name, inner_extension
 from seqprob.runtime.paths import expand
 
 _DATASET_CARD = re.compile(r"(README|LICEN[CS]E)(\.\w+)?", re.IGNORECASE)
@@ -48,11 +48,6 @@ class TextFiles:
     def size(self) -> int:
         """The bytes on disk, without those of URLs and pipes."""
         return sum(os.path.getsize(file) for file in self.files if os.path.isfile(file))
-
-    @property
-    def repeatable(self) -> bool:
-        """Whether it can be read twice, which standard input and pipes cannot."""
-        return all(file != "-" and (is_url(file) or os.path.isfile(file)) for file in self.files)
 
     def __repr__(self) -> str:
         return f"TextFiles({self.name!r}: {len(self.files):,} files)"

@@ -77,21 +77,26 @@ def _codec(file: IO[bytes], path: PathLike, mode: str, **options: Any) -> Any:
 
 
 def _open(path: PathLike) -> Any:
-    if path == "-":
-        if sys.stdin is None:
-            raise OSError(errno.EBADF, "It is closed", display_name(path))
-        return nullcontext(sys.stdin.buffer)
-    if not is_url(path):
-        return open(os.path.expanduser(path), "rb")
+    if path != "-":
+        return _open_url(os.fspath(path)) if is_url(path) else open(os.path.expanduser(path), "rb")
+    if sys.stdin is None:
+        raise OSError(errno.EBADF, "It is closed", display_name(path))
+    return nullcontext(sys.stdin.buffer)
+
+
+@contextmanager
+def _open_url(url: str) -> Iterator[IO[bytes]]:
     import fsspec
 
     try:
-        system, inner = fsspec.url_to_fs(os.fspath(path))
-        return system.open(inner, "rb")
+        system, inner = fsspec.url_to_fs(url)  # an archive closes once `system` is dropped
+        file = system.open(inner, "rb")
     except FileNotFoundError:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
     except Exception as error:  # each file system has its own classes
-        raise OSError(f"cannot open {path}: {error}") from error
+        raise OSError(f"cannot open {url}: {error}") from error
+    with file:
+        yield file
 
 
 @contextmanager
