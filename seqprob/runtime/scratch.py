@@ -6,12 +6,14 @@ The files have no names, so the system removes them however the process ends.
 import errno
 import os
 import tempfile
+import threading
 import warnings
+import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -35,11 +37,14 @@ def _explained(folder: str) -> Iterator[None]:
 
 
 class DiskVector:
-    """A growing vector. Threads may read and write different parts of it at once."""
+    """A growing vector, which threads may share. It is closed once nothing refers to it."""
 
     def __init__(self, file: IO[bytes], dtype: npt.DTypeLike, folder: str) -> None:
         self._file, self.dtype, self._folder = file, np.dtype(dtype), folder
         self._length = 0
+        # After an interruption, a thread must not write to a descriptor that another file now has.
+        self._lock = threading.Lock()
+        weakref.finalize(self, file.close)
 
     def __len__(self) -> int:
         return self._length
@@ -55,7 +60,7 @@ class DiskVector:
     def write(self, start: int, values: np.ndarray) -> None:
         data = np.ascontiguousarray(values, self.dtype).view(np.uint8)
         done, offset = 0, int(start) * self.dtype.itemsize
-        with _explained(self._folder):
+        with self._lock, _explained(self._folder):
             while done < len(data):
                 done += os.pwrite(self._file.fileno(), data[done:].data, offset + done)
 
@@ -75,7 +80,9 @@ class DiskVector:
         for start, stop in spans:
             offset, end = start * width, stop * width
             while offset < end:
-                if not (done := os.preadv(self._file.fileno(), [room[: end - offset]], offset)):
+                with self._lock:
+                    done = os.preadv(self._file.fileno(), [room[: end - offset]], offset)
+                if not done:
                     raise OSError(errno.EIO, "A temporary file is cut short", self._folder)
                 room, offset = room[done:], offset + done
         return values
@@ -88,10 +95,11 @@ class DiskVector:
 
     def close(self) -> None:
         """Free the disk space now."""
-        self._file.close()
+        with self._lock:
+            self._file.close()
 
 
-class Scratch(ExitStack):
+class Scratch:
     """A context that makes `DiskVector`s, and closes those that are still open when it ends.
 
     Args:
@@ -99,10 +107,17 @@ class Scratch(ExitStack):
     """
 
     def __init__(self, folder: PathLike | None = None) -> None:
-        super().__init__()
+        self._vectors: weakref.WeakSet[DiskVector] = weakref.WeakSet()
         self._given = None if folder is None else os.path.expanduser(folder)
         if self._given is not None:  # a mistake should show before the work
             self.vector(np.uint8).close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for vector in list(self._vectors):
+            vector.close()
 
     @cached_property
     def folder(self) -> str:
@@ -116,7 +131,8 @@ class Scratch(ExitStack):
     def vector(self, dtype: npt.DTypeLike) -> DiskVector:
         with _explained(self.folder):
             file = tempfile.TemporaryFile(buffering=0, dir=self.folder)  # noqa: SIM115
-        return DiskVector(self.enter_context(file), dtype, self.folder)
+        self._vectors.add(vector := DiskVector(file, dtype, self.folder))
+        return vector
 
 
 def _is_in_memory(folder: str) -> bool:

@@ -71,9 +71,9 @@ def choose_parameters(
     problem: SmoothingProblem, valid: Packed | None, sample: Packed, budget: Budget | None
 ) -> Parameters:
     """What the smoother proposes for each order, tuned on `valid` or else on a counted `sample`."""
-    device = problem.unigram_counts.device
-    proposed = parallel_map(problem.smoother.parameters, problem.levels, device)
-    _report_fallbacks(problem.levels)
+    levels, device = problem.levels(), problem.unigram_counts.device
+    proposed = parallel_map(problem.smoother.parameters, levels, device)
+    _report_fallbacks(levels)
     parameters = tune(problem, proposed, valid, sample, budget)
     if budget is not None:
         budget.tidy()

@@ -101,8 +101,13 @@ class Fit:
         words = Tokenizer.of(self.tokenizer) if vocabulary is None else vocabulary
         return Text(train, words, plan, scratch, self.min_count, self.max_size)
 
+    def _sample(self, text: Text) -> Packed:
+        if is_tuned(self.smoother):
+            return text.sample(spared_fraction(text.events))
+        return text.vocabulary.encode([])
+
     def _count(self, text: Text) -> NGramCounts:
-        sample, stream = text.sample(spared_fraction(text.events)), text.read(0, text.length)
+        sample, stream = self._sample(text), text.read(0, text.length)
         text.close()
         ids = torch.from_numpy(stream).to(self.device)
         return NGramCounts.of_stream(ids, self.order, text.vocabulary, sample)
@@ -116,7 +121,7 @@ class Fit:
         from seqprob.models.ngram.partitioned.runs import count_runs
 
         text.spill()
-        vocabulary, sample = text.vocabulary, text.sample(spared_fraction(text.events))
+        vocabulary, sample = text.vocabulary, self._sample(text)
         plan.check_vocabulary(len(vocabulary), made=True)
         sizes = plan.sizes(text.length, len(vocabulary))
         unigrams, runs = count_runs(text, self.order, sizes, scratch, self.device)

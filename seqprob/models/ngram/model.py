@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ from seqprob.data import (
     VocabularySource,
 )
 from seqprob.models.base import BaseLM
-from seqprob.models.ngram import compression, interpolation, lattices
+from seqprob.models.ngram import compression, interpolation
 from seqprob.models.ngram.counts import NGramCounts
 from seqprob.models.ngram.fitting import Fit, Fitted, TrainingText
 from seqprob.models.ngram.smoothers import Smoother
@@ -31,6 +31,10 @@ from seqprob.runtime import ranks
 from seqprob.runtime.budget import Size
 from seqprob.runtime.checks import check_integer
 from seqprob.runtime.files import PathLike, check_writable, inner_extension
+
+if TYPE_CHECKING:
+    from seqprob.decoding.lattices import WordLattices
+    from seqprob.models.ngram.lattices import BestWords
 
 _DENSE_AT_ONCE = 1 << 26
 
@@ -217,7 +221,9 @@ class NGramLM(BaseLM):
         return (trie_ops.histories_after(trie, packed.ids, packed.offsets, opening),)
 
     def predict(self, state: State) -> Tensor:
-        return trie_ops.next_log_probs(self._blocks.tables, state[0], self._factor)
+        return trie_ops.next_log_probs(
+            self._blocks.tables, state[0], len(self.vocabulary), self._factor
+        )
 
     @property
     def sparse(self) -> bool:
@@ -228,7 +234,7 @@ class NGramLM(BaseLM):
 
     def top_k(self, state: State, k: int) -> tuple[Tensor, Tensor]:
         check_integer("k", k, 1, len(self.vocabulary))
-        return trie_ops.top_k(self._blocks, state[0], k, self._factor)
+        return trie_ops.top_k(self._blocks, state[0], len(self.vocabulary), k, self._factor)
 
     def sample_next(self, state: State, generator: torch.Generator | None = None) -> Tensor:
         histories, draw_densely = state[0], super().sample_next
@@ -261,9 +267,7 @@ class NGramLM(BaseLM):
 
     # Choosing among candidate words
 
-    def viterbi(
-        self, candidates: lattices.WordLattices, beam: int = 64
-    ) -> list[lattices.BestWords]:
+    def viterbi(self, candidates: "WordLattices", beam: int = 64) -> list["BestWords"]:
         """The best words for each sentence, and their score. Up to order 3 the search is exact.
 
         Args:
@@ -271,11 +275,15 @@ class NGramLM(BaseLM):
                 from words to log scores, which are added to the model's.
             beam: Above order 3, how many histories are kept at each position.
         """
-        return lattices.best_words(self, self.order, candidates, beam)
+        from seqprob.models.ngram.lattices import best_words
 
-    def log_partition(self, candidates: lattices.WordLattices, beam: int = 64) -> Tensor:
+        return best_words(self, self.order, candidates, beam)
+
+    def log_partition(self, candidates: "WordLattices", beam: int = 64) -> Tensor:
         """`[B]`: the log of the sum over all choices, or above order 3 a lower bound on it."""
-        return lattices.log_totals(self, self.order, candidates, beam)
+        from seqprob.models.ngram.lattices import log_totals
+
+        return log_totals(self, self.order, candidates, beam)
 
     # New models from old
 

@@ -33,7 +33,6 @@ class SmoothingProblem(ABC):
     Rows ascend with the n-grams of one order, and a unigram's row is its word.
 
     Attributes:
-        levels: One for each order.
         events: How many were counted.
         unigram_counts: `[V]`, with 0 for `<s>`.
         openings: For each order below the last but one, the rows that start with `<s>`.
@@ -42,10 +41,13 @@ class SmoothingProblem(ABC):
     smoother: Smoother
     order: int
     bos: int
-    levels: list[Level]
     events: int
     unigram_counts: Tensor
     openings: list[slice]
+
+    @abstractmethod
+    def levels(self) -> list[Level]:
+        """One for each order."""
 
     @abstractmethod
     def event_rows(self, sentences: Packed) -> list[tuple[Tensor, Tensor]]:

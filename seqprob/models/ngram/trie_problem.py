@@ -29,10 +29,12 @@ class TrieProblem(SmoothingProblem):
             self.smoothed.insert(0, self._lower_counts(order, self.smoothed[0]))
         self.smoothed[0] = self.unigram_counts = self.smoothed[0].clone()
         self.unigram_counts[self.bos] = 0
-        self.levels = [Level(order, level) for order, level in enumerate(self.smoothed, 1)]
         self.openings = [slice(self.bos, self.bos + 1)]
         for _ in range(2, self.order):
             self.openings.append(self.trie.successors(self.openings[-1])[0])
+
+    def levels(self) -> list[Level]:
+        return [Level(order, counts) for order, counts in enumerate(self.smoothed, 1)]
 
     def _lower_counts(self, order: int, longer_counts: Tensor) -> Tensor:
         rows = self.trie.level(order)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,13 +26,21 @@ def word_starts(words: int) -> np.ndarray:
     return words * np.arange(ranks.world_size() + 1) // ranks.world_size()
 
 
+class _Merged(NamedTuple):
+    """Where the n-grams of one order's runs went: to which part, and to which place in it."""
+
+    routes: Routes
+    places: DiskVector
+    part_starts: np.ndarray
+
+
 class Merger:
     """Merges one order after another, and remembers where the rows of the last one's runs went."""
 
     def __init__(self, words: int, sizes: Sizes, scratch: Scratch) -> None:
         self._bits, self._sizes, self._scratch = word_bits(words), sizes, scratch
         self._lower_starts, self._listed = word_starts(words), words
-        self._lower: tuple[Routes, DiskVector, np.ndarray] | None = None
+        self._lower: _Merged | None = None
 
     def merge_all(self, levels: Sequence[Runs], min_counts: Sequence[int]) -> list[Shard]:
         """A shard for each order from 2 up. The runs are closed."""
@@ -50,7 +59,7 @@ class Merger:
         stride = max(min(self._sizes.part, even) // (2 * count), 1)
         samples = [self._relate(runs, run, stride) for run in range(len(runs.bounds) - 1)]
         if self._lower is not None:
-            self._lower[1].close()
+            self._lower.places.close()
         splitters = self._splitters(np.concatenate(ranks.gather(np.concatenate(samples))), stride)
         ends = np.append(splitters[:, :-1], splitters[-1, -1])
         routes = Routes(np.stack([_cuts(runs.keys, *span, ends) for span in pairwise(runs.bounds)]))
@@ -80,9 +89,8 @@ class Merger:
         self._listed += sum(ranks.gather(listed))
         check_rows(self._listed)
         part_starts = np.append(0, np.concatenate(ranks.gather(np.diff(bounds))).cumsum())
-        self._lower = (
-            None if places is None else (routes, places, part_starts[:-1].astype(counts.dtype))
-        )
+        if places is not None:
+            self._lower = _Merged(routes, places, part_starts[:-1].astype(counts.dtype))
         self._lower_starts = starts = part_starts[:: routes.destinations]
         return Shard(
             self._bits, keys, counts, links, own, np.array(bounds), starts, self._sizes.part

@@ -10,6 +10,7 @@ import torch
 from seqprob.data import Tokenizer
 from seqprob.data.blocks import BLOCK_SIZE
 from seqprob.models.ngram.tuning import OPTIMISER_BYTES
+from seqprob.ops.trie.tables import MAX_ROWS
 from seqprob.runtime import ranks
 from seqprob.runtime.budget import MIB, Budget, free_bytes
 from seqprob.runtime.threads import thread_count
@@ -66,7 +67,7 @@ class Plan:
         cut: bool,
         text_bytes: int,
     ) -> None:
-        self.budget, self._device = budget, device
+        self.budget, self._order, self._device = budget, order, device
         self._optimiser = OPTIMISER_BYTES * tuned
         self._likely_words = int(_HEAPS * text_bytes**0.5)
         self._tuning = _TUNED_ORDER * order * tuned
@@ -124,7 +125,8 @@ class Plan:
         """The most tokens that can be fitted without partitioning them."""
         if ranks.world_size() > 1:
             return 0
-        return max(self._spare(words) - self._optimiser, _LEAST_WORK) // self._fitted_token
+        spare = max(self._spare(words) - self._optimiser, _LEAST_WORK)
+        return min(spare // self._fitted_token, MAX_ROWS // self._order)
 
     def sizes(self, tokens: int, words: int) -> Sizes:
         spare = wanted = self._spare(words)

@@ -69,7 +69,6 @@ class ShardedProblem(SmoothingProblem):
                 slice(*ranks.add_up(torch.from_numpy(shard.search(ends)[0])).tolist())
             )
 
-    @property
     def levels(self) -> list[Level]:
         longer = (_level(order, counts) for order, counts in enumerate(self.smoothed, 2))
         return [

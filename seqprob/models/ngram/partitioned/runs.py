@@ -51,7 +51,10 @@ def count_runs(
 ) -> tuple[np.ndarray, list[Runs]]:
     """The whole text's unigram counts, and this rank's runs for each order from 2 up."""
     whole = np.int32 if text.length <= NARROW_TOKENS else np.int64
-    levels = [Runs(*map(scratch.vector, (np.int64, whole, whole))) for _ in range(1, order)]
+    levels = [
+        Runs(scratch.vector(np.int64), scratch.vector(whole), scratch.vector(whole))
+        for _ in range(1, order)
+    ]
     unigrams = torch.zeros(len(text.vocabulary), dtype=torch.int64)
     count = -(-text.length // (sizes.run * ranks.world_size())) * ranks.world_size()
     stretches = pairwise(text.length * i // count for i in range(count + 1))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -87,7 +87,7 @@ class Text:
         self, source: CorpusSource | Packed, tokenizer: Tokenizer, plan: Plan
     ) -> Iterator[_Block]:
         size, total, opens = plan.block_size(tokenizer), 0, True
-        contents: Iterable[PendingBlock | Packed]
+        contents: Iterable[Any]
         if isinstance(source, Packed):
             contents = source.pieces(size // 4)
         else:
@@ -108,12 +108,11 @@ class Text:
         """Its number, tokens and sentence starts; without a vocabulary, its words and counts."""
         text = block.content if isinstance(block.content, Packed) else block.content.read()
         if self._fixed is not None:
-            packed = (
-                text.to(torch.device("cpu"))
-                if isinstance(text, Packed)
-                else self._fixed.encode(text)
+            packed = text if isinstance(text, Packed) else self._fixed.encode(text)
+            stream, listed = (
+                packed.stream(self._fixed.bos_id, self._fixed.eos_id).cpu().numpy(),
+                None,
             )
-            stream, listed = packed.stream(self._fixed.bos_id, self._fixed.eos_id).numpy(), None
         else:
             assert isinstance(text, Corpus)
             markers = BOS_NUMBER - FIRST_NUMBER, EOS_NUMBER - FIRST_NUMBER
