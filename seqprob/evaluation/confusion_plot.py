@@ -2,7 +2,7 @@
 
 from seqprob.evaluation.accuracy import AccuracyReport
 from seqprob.runtime.checks import check_integer
-from seqprob.runtime.files import PathLike, atomic_path
+from seqprob.runtime.files import PathLike, atomic_output, inner_extension
 from seqprob.runtime.terminal import printable
 
 
@@ -21,5 +21,5 @@ def plot_confusions(report: AccuracyReport, path: PathLike, count: int = 15) -> 
     axes.set_title(f"Commonest confusions, at an accuracy of {report.accuracy:.2%}")
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        figure.savefig(file, format=temporary.suffix[1:].lower() or "png", dpi=150)
+    with atomic_output(path) as file:
+        figure.savefig(file, format=inner_extension(path)[1:] or "png", dpi=150)
