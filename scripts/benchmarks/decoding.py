@@ -1,11 +1,14 @@
 """Generation, prediction, correction, scoring to text, and fusion into distilgpt2."""
 
 import random
+import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import cycle
+from typing import Any
 
 import torch
+from torch import Tensor
 
 import seqprob as sp
 from seqprob.decoding import surprisal_formats
@@ -85,7 +88,7 @@ def nltk_generation(setup: Setup) -> Iterator[Row]:
 
 
 def fusion(setup: Setup) -> Iterator[Row]:
-    """The two alternate, so that a drift in the machine's speed reaches both."""
+    """The processor is timed inside one `generate` call: two calls differ by more than it costs."""
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     name = "distilbert/distilgpt2"
@@ -100,8 +103,25 @@ def fusion(setup: Setup) -> Iterator[Row]:
         ("4 beams, batch of 2", 2, {"num_beams": 4}),
     ):
         inputs = tokenizer(prompts[:size], padding=True, return_tensors="pt").to(setup.device)
-        settings |= {"min_new_tokens": 20, "max_new_tokens": 20}
-        alone = partial(network.generate, **inputs, **settings, pad_token_id=tokenizer.eos_token_id)
-        fused = partial(alone, logits_processor=[sp.FusionProcessor(model)])
-        times = torch.tensor([[seconds(fused, 0), seconds(alone, 0)] for _ in range(2)]).amin(0)
-        yield Row(f"fused distilgpt2, {job}", float(times[0]), "unfused", float(times[1]))
+        spent: list[float] = []
+        timed = partial(_timed, sp.FusionProcessor(model), spent)
+        options = {**settings, "logits_processor": [timed], "pad_token_id": tokenizer.eos_token_id}
+        for tokens in (2, 20):  # the first call warms up
+            spent.clear()
+            start = _now()
+            network.generate(**inputs, **options, min_new_tokens=tokens, max_new_tokens=tokens)
+        added = sum(spent) / (_now() - start - sum(spent))
+        yield Row(f"time that fusion adds to distilgpt2, {job}", 100 * added, unit="%")
+
+
+def _timed(processor: Any, spent: list[float], input_ids: Tensor, scores: Tensor) -> Tensor:
+    start = _now()
+    scores = processor(input_ids, scores)
+    spent.append(_now() - start)
+    return scores
+
+
+def _now() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()

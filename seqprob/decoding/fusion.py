@@ -1,18 +1,16 @@
 """Shallow fusion of a model into Hugging Face's `generate`."""
 
 import math
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from seqprob.contracts.language_model import LanguageModel, State, inference
 from seqprob.data import BOS, EOS, UNK
 from seqprob.decoding.stepping import check_model
 from seqprob.decoding.tokens import token_text
-from seqprob.ops.segments import split_list
 from seqprob.runtime.checks import check_integer, check_number
 
 try:
@@ -58,8 +56,9 @@ class FusionProcessor(LogitsProcessor):
         for id_ in given:
             check_integer("a token's id", id_, 0)
         own = [id_ for id_ in text.marker_ids if id_ != vocabulary.unk_id]
-        self._boundaries = torch.tensor(given + [i for i in own if i < self._shared]).long()
-        self._last: tuple[Tensor, State] | None = None
+        self._boundaries = {*given, *(id_ for id_ in own if id_ < self._shared)}
+        self._last: State = ()
+        self._rows: dict[tuple[int, ...], int] = {}  # each context's row in the last state
         self._addresses: list[int] = []
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
@@ -74,7 +73,8 @@ class FusionProcessor(LogitsProcessor):
         if (eos := self.eos_token_id) is not None:
             fused[:, eos] = scores[:, eos] + self.weight * log_probs[:, vocabulary.eos_id]
         # Where the two rule out each other's every token, sampling would fail: the network decides.
-        return fused.where(fused.amax(1, keepdim=True) > -math.inf, scores)
+        stuck = fused.amax(1, keepdim=True) == -math.inf
+        return scores.where(stuck, fused) if stuck.any() else fused
 
     def _check_width(self, width: int) -> None:
         added = 0 if self.model.vocabulary.tokenizer.definition or self._bare_ids else 3
@@ -87,36 +87,27 @@ class FusionProcessor(LogitsProcessor):
 
     def _state(self, input_ids: Tensor) -> State:
         """One step on from the last call where the rows continue its rows, or else afresh."""
-        model, ids = self.model, input_ids.to(self.model.device)
-        if model.context_length is not None:
-            ids = ids[:, -model.context_length - 1 :]
-        self._boundaries = self._boundaries.to(ids.device)
-        ids = ids.where(ids < self._shared, model.vocabulary.unk_id).masked_fill(
-            torch.isin(ids, self._boundaries), -1
-        )
+        model, length = self.model, self.model.context_length
         addresses = [tensor.data_ptr() for tensor in chain(model.buffers(), model.parameters())]
         if addresses != self._addresses:  # the model has moved or been refitted
-            self._last, self._addresses = None, addresses
-        state = self._stepped(ids) if ids.shape[1] else None
-        if state is None:
-            after_last_boundary = (ids < 0).flip(1).cumsum(1).flip(1) == 0
-            offsets = F.pad(after_last_boundary.sum(1).cumsum(0), (1, 0))
-            state = model.state_after(split_list(ids[after_last_boundary].tolist(), offsets))
-        self._last = ids, state
+            self._rows, self._addresses = {}, addresses
+        tails = input_ids if length is None else input_ids[:, -length - 1 :]
+        contexts = list(map(self._context, tails.tolist()))
+        parents = [self._rows.get(context[:-1]) if context else None for context in contexts]
+        if None in parents:
+            state = model.state_after(list(map(list, contexts)))
+        else:
+            indices, ids = torch.tensor([parents, [c[-1] for c in contexts]], device=model.device)
+            in_place = parents == list(range(len(self._last[0])))
+            state = model.step(self._last if in_place else model.reorder(self._last, indices), ids)
+        keys = contexts if length is None else [c[max(len(c) - length, 0) :] for c in contexts]
+        self._rows, self._last = {key: row for row, key in enumerate(keys)}, state
         return state
 
-    def _stepped(self, ids: Tensor) -> State | None:
-        if self._last is None:
-            return None
-        (before, state), known = self._last, ids[:, :-1]
-        if before.shape[1] > known.shape[1] == self.model.context_length:
-            before = before[:, 1:]
-        if before.shape[1] != known.shape[1]:
-            return None
-        matched, parents = (known[:, None] == before).all(2).max(1)
-        if not (matched & (ids[:, -1] >= 0)).all():
-            return None
-        return self.model.advance(self.model.reorder(state, parents), ids[:, -1])
+    def _context(self, ids: list[int]) -> tuple[int, ...]:
+        """The ids after the last boundary, as the model numbers them."""
+        own = list(takewhile(lambda id_: id_ >= 0 and id_ not in self._boundaries, reversed(ids)))
+        return tuple(i if i < self._shared else self.model.vocabulary.unk_id for i in own[::-1])
 
 
 @inference

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from seqprob.contracts import LanguageModel
+from seqprob.data import Tokenizer
 from seqprob.decoding.nbest import NBest, NBestSource, ReferenceSource, references_for
 from seqprob.decoding.stepping import check_model
 from seqprob.ops.segments import owners, split_list
@@ -104,10 +105,13 @@ def word_error_rate(
 
 
 def _errors(references: list[str], hypotheses: list[str]) -> Tensor:
-    """`[N]`: each pair's edit distance in words."""
+    """`[N]`: each pair's edit distance in words, however their accents are composed."""
     import jiwer
 
-    said, heard = ([" ".join(text.split()) for text in texts] for texts in (references, hypotheses))
+    said, heard = (
+        Tokenizer().normalize([" ".join(text.split()) for text in texts])
+        for texts in (references, hypotheses)
+    )
     alignments = jiwer.process_words(said, heard).alignments if references else []
     errors = [
         sum(

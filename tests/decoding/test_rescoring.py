@@ -72,8 +72,8 @@ def test_tuning_beats_a_grid_and_carries_over(scale):
 
 
 def test_word_error_rate_pairs_texts_by_id(write):
-    references = write("text", "u a b c\nsilence\nv d\n")
-    assert word_error_rate(references, {"v": "d", "silence": "x", "u": "a\tc"}) == 2 / 4
+    references = write("text", "u a b c\nsilence\nv e\u0301\n")
+    assert word_error_rate(references, {"v": "é", "silence": "x", "u": "a\tc"}) == 2 / 4
     for hypotheses, cause in [({"u": "a"}, "no hypotheses"), ({"w": "a"}, "'w' has no reference")]:
         with pytest.raises(ValueError, match=cause):
             word_error_rate(references, hypotheses)

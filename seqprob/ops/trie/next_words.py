@@ -32,10 +32,12 @@ def _shifts(tables: BackoffTables, histories: Tensor, factor: float) -> Tensor:
     return F.pad(backoffs, (0, 1)).flip(1).cumsum(1).flip(1)
 
 
-def next_log_probs(tables: BackoffTables, histories: Tensor, factor: float = 1) -> Tensor:
-    """`[B, V]`: log P(word | history)."""
+def next_log_probs(
+    tables: BackoffTables, histories: Tensor, size: int, factor: float = 1
+) -> Tensor:
+    """`[B, size]`: log P(word | history). `size` is given, as asking the trie waits for a GPU."""
     shifts = _shifts(tables, histories, factor).T.contiguous()
-    out = tables.log_probs.at(1, tables.trie.level(1)) + shifts[0, :, None]
+    out = tables.log_probs.at(1, slice(size)) + shifts[0, :, None]
     write = primitive("write_successors", out.device, len(out) > 0)
     for order, rows in enumerate(histories.T.contiguous(), 2):
         write(tables, order, rows, shifts[order - 1], out)
@@ -60,14 +62,16 @@ def log_probs_at(
     return run(tables, histories.contiguous(), shifts, rows, words)
 
 
-def top_k(blocks: Blocks, histories: Tensor, k: int, factor: float = 1) -> tuple[Tensor, Tensor]:
+def top_k(
+    blocks: Blocks, histories: Tensor, size: int, k: int, factor: float = 1
+) -> tuple[Tensor, Tensor]:
     """The log-probabilities and ids, each `[B, k]`, of the likeliest words."""
     tables = blocks.tables
     if histories.is_cpu and k <= _MOST_SPARSE_K:
         shifts = _shifts(tables, histories, factor)
         return primitive("top_k", histories.device)(blocks, histories.contiguous(), shifts, k)
-    parts = histories.split(_dense_rows(tables))
-    best = [next_log_probs(tables, part, factor).topk(k) for part in parts]
+    parts = histories.split(max(1, _DENSE_AT_ONCE // size))
+    best = [next_log_probs(tables, part, size, factor).topk(k) for part in parts]
     return torch.cat([one.values for one in best]), torch.cat([one.indices for one in best])
 
 
@@ -84,7 +88,3 @@ def sample_next(
     shifts = _shifts(blocks.tables, histories, factor)
     run = primitive("sample", histories.device)
     return run(blocks, histories.contiguous(), shifts, _TRIES, generator)
-
-
-def _dense_rows(tables: BackoffTables) -> int:
-    return max(1, _DENSE_AT_ONCE // tables.trie.size)

@@ -177,7 +177,7 @@ def test_next_word_distributions(backend, model, monkeypatch):
     tables, prompts = tables.to(device), [s[:3] for s in sentences(1500, seed=0)[:9] if len(s) > 2]
     histories = ops.start(tables.trie, len(prompts), BOS)
     for length, words in enumerate(torch.tensor(prompts, device=device).T):
-        table = ops.next_log_probs(tables, histories).tolist()
+        table = ops.next_log_probs(tables, histories, SIZE).tolist()
         for prompt, row in zip(prompts, table, strict=True):
             expected = [back_off((BOS, *prompt[:length], w), *dictionaries)[0] for w in range(SIZE)]
             assert row == pytest.approx(expected, abs=1e-5)
@@ -208,7 +208,7 @@ def test_histories_after_sentences_are_those_reached_word_by_word(model, bos, de
 def test_sparse_queries_agree_with_the_whole_distribution(model, factor, device):
     tables = model[0].to(device)
     histories = some_histories(tables)
-    table = ops.next_log_probs(tables, histories, factor)
+    table = ops.next_log_probs(tables, histories, SIZE, factor)
     rows, words = torch.ones_like(table).nonzero().T
     assert torch.equal(ops.log_probs_at(tables, histories, rows, words, factor), table.flatten())
     shifts = next_words._shifts(tables, histories, factor)
@@ -217,7 +217,7 @@ def test_sparse_queries_agree_with_the_whole_distribution(model, factor, device)
     with pytest.raises(ValueError, match="an id"):
         ops.log_probs_at(model[0], histories.cpu(), rows.cpu(), words.cpu() + 1)
     for k in (1, 7, 256, 257):
-        log_probs, ids = ops.top_k(ops.Blocks(tables), histories, k, factor)
+        log_probs, ids = ops.top_k(ops.Blocks(tables), histories, SIZE, k, factor)
         assert torch.equal(log_probs, table.topk(k).values)
         assert torch.equal(log_probs, table.gather(1, ids))
         assert (ids.sort().values.diff() > 0).all()
@@ -241,7 +241,7 @@ def test_sparse_samples_follow_arbitrary_tables(model, module, device, monkeypat
         1500 if module is reference else 60_000,
     )
     histories = some_histories(tables)[:: 19 if module is reference else 9]
-    for history, scores in zip(histories, ops.next_log_probs(tables, histories), strict=True):
+    for history, scores in zip(histories, ops.next_log_probs(tables, histories, SIZE), strict=True):
         ids = ops.sample_next(ops.Blocks(tables), history.expand(draws, -1), generator)
         if scores.max() == -torch.inf:
             assert (ids == -1).all()
