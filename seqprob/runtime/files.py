@@ -6,7 +6,6 @@ import io
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
@@ -197,24 +196,6 @@ def check_writable(path: PathLike) -> None:
         raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
     if not os.access(target.parent, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
-
-
-@contextmanager
-def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary name that becomes `path` if the block succeeds, and vanishes if not."""
-    check_writable(path)
-    target = Path(path).expanduser().resolve()
-    with tempfile.TemporaryDirectory(prefix=".seqprob-", dir=target.parent) as folder:
-        temporary = Path(folder, target.name)
-        temporary.touch()
-        # Replacing a private file must not make it readable, whatever the writer does.
-        mode = (target if target.exists() else temporary).stat().st_mode
-        try:
-            yield temporary
-        except OSError as error:
-            raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
-        temporary.chmod(mode)
-        temporary.replace(target)
 
 
 @contextmanager

@@ -40,7 +40,7 @@ MAKERS = {
 
 _VALUES = [None, True, -1, 0, 2, 40_000, 10**9, 10**30, 0.5, math.nan, "", OTHER_FILE]
 _VALUES += [[], [10**9], {}, {"class_path": "this.is.Code"}]
-_ARGUMENTS = ("vocabulary", "tokenizer", "checkpoints", "logs", "trainer")
+_ARGUMENTS = ("vocabulary", "tokenizer", "checkpoints", "log_dir", "trainer")
 _GONE = object()
 
 
