@@ -14,7 +14,7 @@ def small_parts(run=1500, part=400, page=700, block=2000):
     with (
         mock.patch.object(Plan, "tokens_in_memory", return_value=0),
         mock.patch.object(Plan, "block_size", return_value=block),
-        mock.patch.object(Plan, "sizes", return_value=Sizes(run, part, page)),
+        mock.patch.object(Plan, "sizes", return_value=Sizes(run, part, page, runs_at_once=2)),
     ):
         yield
 

@@ -26,6 +26,7 @@ _HEAPS = 45  # prose of n bytes has about this times the root of n words (Heaps 
 _TUNED_ORDER = 40 * MIB
 _PAGE_ROW = 24
 _PART_ROW = 320
+_LEAST_RUN = 1 << 20
 _CACHED_PART = 1 << 18
 _RUN_PIECE = 1 << 12  # a part should read this many n-grams from each run
 _ROUTE = 48  # between one run and one part
@@ -36,14 +37,16 @@ class Sizes:
     """The same on all ranks.
 
     Attributes:
-        run: The tokens that are counted at once.
+        run: The tokens that are counted together.
         part: The n-grams that a thread merges or smooths at once.
         page: The rows of one order that are held for the order above to refer to.
+        runs_at_once: One for each thread, or else one that all the threads share.
     """
 
     run: int
     part: int
     page: int
+    runs_at_once: int = 1
 
 
 class Plan:
@@ -130,21 +133,26 @@ class Plan:
 
     def sizes(self, tokens: int, words: int) -> Sizes:
         spare = wanted = self._spare(words)
-        while _ROUTE * self._routes(self._sizes(wanted, tokens), tokens) > wanted // 8:
+        while _ROUTE * self._routes(self._sizes(wanted, tokens, words), tokens) > wanted // 8:
             wanted += wanted // 8
         if wanted > spare:
             self.budget.require(wanted + _SMOOTHED_WORD * words, f"for {tokens:,} tokens")
-        return self._sizes(wanted, tokens)
+        return self._sizes(wanted, tokens, words)
 
-    def _sizes(self, spare: int, tokens: int) -> Sizes:
+    def _sizes(self, spare: int, tokens: int, words: int) -> Sizes:
         run = min(spare // self._counted_token, 1 << 30)
+        # Counting a run is partly serial, so each thread gets its own unless that would be short.
+        own = min(run, tokens // ranks.world_size()) // self._threads
+        is_long = own >= max(_LEAST_RUN, 2 * words)
+        at_once = self._threads if is_long and self._device.type == "cpu" else 1
+        run //= at_once
         later = max(spare - self._optimiser, _LEAST_WORK)
         part = min(
             max(_CACHED_PART, _RUN_PIECE * (tokens // run)),
             later // (2 * _PART_ROW * self._threads),
             1 << 23,
         )
-        return Sizes(run, part, min(later // _PAGE_ROW, 1 << 30))
+        return Sizes(run, part, min(later // _PAGE_ROW, 1 << 30), at_once)
 
     @staticmethod
     def _routes(sizes: Sizes, tokens: int) -> int:

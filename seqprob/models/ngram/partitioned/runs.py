@@ -1,7 +1,8 @@
 """Stretches of the text, each counted in memory and stored as a sorted run for every order."""
 
+import threading
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import torch
@@ -45,6 +46,13 @@ class Runs:
     def vectors(self) -> tuple[DiskVector, ...]:
         return self.keys, self.counts, self.suffixes
 
+    def reserve(self, rows: int) -> int:
+        """Add a run, and return where it starts."""
+        for vector in self.vectors:
+            vector.reserve(rows)
+        self.bounds.append(len(self.keys))
+        return self.bounds[-2]
+
 
 def count_runs(
     text: Text, order: int, sizes: Sizes, scratch: Scratch, device: torch.device
@@ -56,42 +64,53 @@ def count_runs(
         for _ in range(1, order)
     ]
     unigrams = torch.zeros(len(text.vocabulary), dtype=torch.int64)
-    count = -(-text.length // (sizes.run * ranks.world_size())) * ranks.world_size()
-    stretches = pairwise(text.length * i // count for i in range(count + 1))
-    with progress("Counting", count // ranks.world_size()) as advance:
-        for start, stop in ranks.share(stretches):
-            unigrams += _count_run(text, start, stop, levels, device)
+    at_once = sizes.runs_at_once * ranks.world_size()
+    count = -(-text.length // (sizes.run * at_once)) * at_once
+    stretches = ranks.share(pairwise(text.length * i // count for i in range(count + 1)))
+    eos, appending = np.int32(text.vocabulary.eos_id), threading.Lock()
+
+    def count_run(stretch: tuple[np.ndarray, int]) -> Tensor:
+        trie, counts = _count(
+            torch.from_numpy(stretch[0]).to(device), stretch[1], order, len(unigrams)
+        )
+        suffixes = trie_ops.suffix_rows(trie)
+        with appending:  # a run has the same number in every order
+            starts = [
+                runs.reserve(rows)
+                for runs, rows in zip(levels, np.diff(trie.starts[1:]).tolist(), strict=True)
+            ]
+        for length, (runs, start) in enumerate(zip(levels, starts, strict=True), 2):
+            _store(runs, start, trie, length, counts, suffixes)
+        return counts[: trie.size].to("cpu", copy=True)
+
+    with progress("Counting in parts", count // at_once) as advance:
+        for _ in range(count // at_once):
+            group = (
+                (np.append(text.read(start, stop + order - 1), eos), stop - start)
+                for start, stop in islice(stretches, sizes.runs_at_once)
+            )
+            for counts in parallel_map(count_run, group):
+                unigrams += counts
             advance(1)
     return ranks.add_up(unigrams).numpy().astype(whole), levels
 
 
-def _count_run(
-    text: Text, start: int, stop: int, levels: list[Runs], device: torch.device
-) -> Tensor:
-    """Store the n-grams that start in a stretch, which may end anywhere. Returns its unigrams."""
-    size, eos = len(text.vocabulary), text.vocabulary.eos_id
-    ids = np.append(text.read(start, stop + len(levels)), np.int32(eos))
-    stream = torch.from_numpy(ids).to(device)
-    trie, counts = trie_ops.count(stream, size, len(levels) + 1, eos)
-    # What starts beyond the stretch is not its own. The rows stay, as others have them as suffixes.
-    rows = beyond = stream[stop - start :].clone()
-    del ids, stream
+def _count(stream: Tensor, own: int, order: int, size: int) -> tuple[trie_ops.Trie, Tensor]:
+    """The n-grams that start in the first `own` tokens. The last token is an added `</s>`."""
+    trie, counts = trie_ops.count(stream, size, order, int(stream[-1]))
+    # The rows of those that start later stay, since others have them as suffixes.
+    rows = beyond = stream[own:]
     for length in range(1, trie.order + 1):
         if length > 1:
             rows = trie_ops.find(trie, rows[:-1], beyond[length - 1 :])
         counts.index_add_(0, rows[rows >= 0], torch.ones_like(rows[rows >= 0]), alpha=-1)
-    suffixes = trie_ops.suffix_rows(trie)
-    for order, runs in enumerate(levels, 2):
-        _store(runs, trie, order, counts, suffixes)
-    return counts[:size].cpu()
+    return trie, counts
 
 
-def _store(runs: Runs, trie: trie_ops.Trie, order: int, counts: Tensor, suffixes: Tensor) -> None:
-    lower_start, start, stop = trie.starts[order - 2 : order + 1]
-    for vector in runs.vectors:
-        vector.reserve(stop - start)
-    shift = runs.bounds[-1] - start
-    runs.bounds.append(stop + shift)
+def _store(
+    runs: Runs, start: int, trie: trie_ops.Trie, order: int, counts: Tensor, suffixes: Tensor
+) -> None:
+    lower_start, shift = trie.starts[order - 2], start - trie.starts[order - 1]
 
     def store(contexts: slice) -> None:
         rows, fanouts = trie.successors(contexts)
