@@ -23,14 +23,15 @@ class Voting(NamedTuple):
     prior: float = 1024.0
 
     def check(self) -> None:
-        check_number("half_life", self.half_life, 0)
+        """The limits keep every vote and ratio within float32."""
+        check_number("half_life", self.half_life, 1e-3, 1e12, closed=True)
         check_number("boost", self.boost, 1, 1000, closed=True)
-        check_number("prior", self.prior, 0)
+        check_number("prior", self.prior, 1e-3, 1e12, closed=True)
 
     def window(self, size: int, context: int, device: torch.device) -> Window:
         """Votes fall with the square of the distance, so far words keep a say."""
         distances = torch.arange(size, dtype=torch.float32, device=device) / self.half_life
-        return Window((1 + (2**0.5 - 1) * distances) ** -2, self.boost, context)
+        return Window((1 + (2**0.5 - 1) * distances) ** -2, float(self.boost), context)
 
 
 def with_votes(background: Tensor, own: Tensor, total: Tensor, prior: float) -> Tensor:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
+from seqprob.data.file_kinds import read_plain_text
 from seqprob.data.tokenizer import split_fields
-from seqprob.runtime.files import PathLike, display_name, read_lines
+from seqprob.runtime.files import PathLike, display_name
 
 Layout = Literal["mkcls", "brown", "srilm"]
 
@@ -38,18 +39,18 @@ def check_layout(layout: str) -> None:
 
 
 def read_classes(
-    path: PathLike, encoding: str = "utf-8", layout: Layout | None = None
+    path: PathLike, encoding: str | None = None, layout: Layout | None = None
 ) -> dict[str, str]:
     """Each word's class in a file, plain or compressed. Counts and probabilities are not read.
 
     Args:
         path: The file.
-        encoding: Its encoding.
+        encoding: Its encoding, if not UTF-8.
         layout: `mkcls` has lines of `word class`, as ClusterCat and word2vec write too; `brown`
             has `bits word count`; `srilm` has `class [probability] word`. By default, the one
             that fits the lines.
     """
-    name, texts = display_name(path), "".join(read_lines(path, encoding)).split("\n")
+    name, texts = display_name(path), read_plain_text(path, encoding).split("\n")
     lines = {n: line for n, text in enumerate(texts, 1) if (line := " ".join(split_fields(text)))}
     if not lines:
         raise ValueError(f"{name} is empty: it holds no classes")

@@ -71,7 +71,16 @@ def test_tuning_beats_the_defaults_and_keeps_what_is_given(valid):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"size": 0}, {"order": 11}, {"half_life": 0}, {"boost": 0.5}, {"prior": math.nan}]
+    "bad",
+    [
+        {"size": 0},
+        {"order": 11},
+        {"half_life": 0},
+        {"boost": 0.5},
+        {"prior": math.nan},
+        {"prior": 1e-300},
+        {"half_life": 10**30},
+    ],
 )
 def test_bad_settings_are_refused(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
