@@ -69,16 +69,17 @@ def _find(
     first: np.ndarray, words: np.ndarray, contexts: np.ndarray, wanted: np.ndarray, out: np.ndarray
 ) -> None:
     size = min(_BLOCK, len(out))
-    scratch, work = np.empty((3, size), np.uint32), np.empty((2, size), np.int32)
+    scratch, work = np.empty((3, size), np.uint32), np.empty((4, size), np.int32)
     for begin in range(0, len(out), _BLOCK):
-        count = min(_BLOCK, len(out) - begin)
+        count = 0
+        for j in range(min(_BLOCK, len(out) - begin)):
+            out[begin + j] = context = contexts[begin + j]
+            work[0, count], work[1, count], work[2, count] = context, wanted[begin + j], j
+            prefetch(first, max(context, 0))
+            count += context >= 0
+        _search(first, words, work[0], work[1], count, work[3], scratch)
         for j in range(count):
-            work[0, j] = max(contexts[begin + j], 0)
-            prefetch(first, work[0, j])
-        _search(first, words, work[0], wanted[begin:], count, work[1], scratch)
-        for j in range(count):
-            context = contexts[begin + j]
-            out[begin + j] = context if context < 0 else work[1, j]
+            out[begin + work[2, j]] = work[3, j]
 
 
 def find(trie: Trie, contexts: Tensor, words: Tensor) -> Tensor:
