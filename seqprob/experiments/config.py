@@ -3,6 +3,7 @@
 import os
 import re
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,22 @@ PROVENANCE = "provenance"
 """The key under which a resolved config records versions and checksums. It sets nothing."""
 
 
+_MOST_VALUES = 100_000
+
+
 class _Loader(yaml.SafeLoader):
+    def construct_document(self, node: yaml.Node) -> Any:
+        """A few lines of aliases can stand for more values than memory holds."""
+        nodes = [node]
+        for each in nodes:
+            if len(nodes) > _MOST_VALUES:
+                raise yaml.YAMLError(f"it holds more than {_MOST_VALUES:,} values")
+            if isinstance(each, yaml.MappingNode):
+                nodes += chain.from_iterable(each.value)
+            elif isinstance(each, yaml.SequenceNode):
+                nodes += each.value
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """Keys stay as written, so that a model may be called `no`, and none replaces another."""
         seen = set()
@@ -39,6 +55,8 @@ _Loader.add_implicit_resolver(
 def parse_yaml(text: str, source: str) -> Any:
     try:
         return yaml.load(text, _Loader)
+    except RecursionError:
+        raise ValueError(f"{source}: its values are nested too deeply") from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{source}, line {mark.line + 1}" if mark else source

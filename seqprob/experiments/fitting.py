@@ -231,7 +231,7 @@ class Fitter:
 
 def _set_folders_apart(model: Any, name: str) -> None:
     """The fits of one entry must not share the folders that its settings name."""
-    for setting in ("checkpoints", "logs"):
+    for setting in ("checkpoints", "log_dir"):
         if isinstance(folder := getattr(model, setting, None), str | os.PathLike):
             setattr(model, setting, os.path.join(folder, f"{slug(name)}-{digest(name)[:6]}"))
 

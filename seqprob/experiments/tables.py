@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from seqprob.runtime.terminal import printable
 
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|~&$!#@:]|(?<=www)\.", re.IGNORECASE)
+_ASCII = str.maketrans({"∞": "inf", "±": "+/-", "–": "-"})
 _LATEX = str.maketrans(
     {
         **{special: f"\\{special}" for special in "&%$#_{}"},
@@ -29,10 +30,13 @@ class Table(NamedTuple):
     lines: list[list[str]]
 
     def to_text(self) -> str:
-        """For a terminal."""
+        """For a terminal, which may have no more than ASCII."""
         from rich.cells import cell_len
 
-        cells = [list(map(printable, line)) for line in (self.headings, *self.lines)]
+        cells = [
+            [printable(name), *(printable(figure).translate(_ASCII) for figure in figures)]
+            for name, *figures in (self.headings, *self.lines)
+        ]
         widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
         cells.insert(1, ["-" * width for width in widths])
 

@@ -306,7 +306,7 @@ def test_a_neural_fit_that_was_cut_short_resumes(tmp_path, monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    model = sp.NeuralLM(width=8, epochs=1, batch_tokens=512, logs=tmp_path / "logs")
+    model = sp.NeuralLM(width=8, epochs=1, batch_tokens=512, log_dir=tmp_path / "logs")
     with monkeypatch.context() as patch:
         patch.setattr(Store, "add", interrupt)
         with pytest.raises(KeyboardInterrupt):

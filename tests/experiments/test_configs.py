@@ -1,6 +1,7 @@
 """Experiment files, and the command that runs them."""
 
 import hashlib
+import io
 import json
 from pathlib import Path
 
@@ -117,6 +118,13 @@ def test_a_failed_row_is_printed_with_the_rest_and_sets_the_status(command, writ
     assert "1 of 2 models failed" in err
 
 
+def test_the_table_reaches_a_terminal_that_has_only_ascii(command, write, monkeypatch):
+    write("e.yaml", "models: {é: {class_path: NGramLM, sweep: {smoothing: [mle, katz]}}}")
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert command(f"e.yaml {TEXTS}")[0] == 0
+    assert terminal.buffer.getvalue().count(b"\\") == 2
+
+
 def test_a_tagged_file_gets_taggers(command, monkeypatch):
     from seqprob.experiments.planning import TAGGERS
 
@@ -131,6 +139,8 @@ def test_a_tagged_file_gets_taggers(command, monkeypatch):
     [
         ("", "not an experiment"),
         ("models: {a: [", "e.yaml, line"),
+        ("seed: &a [*a]", "more than 100,000 values"),
+        pytest.param("seed: " + "[" * 600, "nested too deeply", id="deep"),
         ("modles: {}", "did you mean models"),
         ("models: {}", "no models"),
         ("protocol: streaming", "sentence or stream"),
