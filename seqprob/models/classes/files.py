@@ -39,13 +39,13 @@ def check_layout(layout: str) -> None:
 
 
 def read_classes(
-    path: PathLike, encoding: str | None = None, layout: Layout | None = None
+    path: PathLike, encoding: str = "utf-8", layout: Layout | None = None
 ) -> dict[str, str]:
     """Each word's class in a file, plain or compressed. Counts and probabilities are not read.
 
     Args:
         path: The file.
-        encoding: Its encoding, if not UTF-8.
+        encoding: Its encoding.
         layout: `mkcls` has lines of `word class`, as ClusterCat and word2vec write too; `brown`
             has `bits word count`; `srilm` has `class [probability] word`. By default, the one
             that fits the lines.
