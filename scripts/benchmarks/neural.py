@@ -13,7 +13,7 @@ from seqprob.training import LengthBatches
 
 from .harness import Row, Setup, seconds
 
-_WIDTH, _BATCH_TOKENS = 256, 768
+_WIDTH, _BATCH_TOKENS, _DROPOUT = 256, 768, 0.2
 _UNIT = "us a token"
 
 
@@ -23,7 +23,7 @@ class PlainLSTM(nn.Module):
         self.embedding = nn.Embedding(len(vocabulary), _WIDTH)
         nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
         self.lstm = nn.LSTM(_WIDTH, _WIDTH, batch_first=True)
-        self.dropout = nn.Dropout(0.25)
+        self.dropout = nn.Dropout(_DROPOUT)
         self.output = nn.Linear(_WIDTH, len(vocabulary))
         self.output.weight = self.embedding.weight
         self.bos_id, self.eos_id = vocabulary.bos_id, vocabulary.eos_id
@@ -59,7 +59,12 @@ def rows(setup: Setup) -> Iterator[Row]:
     theirs = seconds(train_plain) * scale
     for job, size in (("default", None), ("full softmax", len(vocabulary))):
         model = sp.NeuralLM(
-            epochs=1, batch_tokens=_BATCH_TOKENS, candidates=size, vocabulary=vocabulary
+            epochs=1,
+            width=_WIDTH,
+            dropout=_DROPOUT,
+            batch_tokens=_BATCH_TOKENS,
+            candidates=size,
+            vocabulary=vocabulary,
         )
         ours = seconds(partial(model.to(setup.device).fit, text, one_sentence)) * scale
         yield Row(f"LSTM training, PTB, {job}", ours, "plain PyTorch", theirs, _UNIT)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from seqprob.models.neural.model import NeuralLM
 from seqprob.runtime.checks import check_integer
-from seqprob.runtime.files import PathLike, atomic_output, atomic_path
+from seqprob.runtime.files import PathLike, atomic_output, inner_extension
 from seqprob.runtime.terminal import printable
 
 _EXPORT_ROWS = 4096
@@ -80,8 +80,8 @@ class Embeddings:
             axes.annotate(label, point, (3, 3), textcoords="offset points", parse_math=False)
         axes.set(xlabel="first principal component", ylabel="second principal component")
         axes.spines[["top", "right"]].set_visible(False)
-        with atomic_path(path) as temporary, temporary.open("wb") as file:
-            figure.savefig(file, format=temporary.suffix[1:].lower() or "png", dpi=150)
+        with atomic_output(path) as file:
+            figure.savefig(file, format=inner_extension(path)[1:] or "png", dpi=150)
 
     def save(self, path: PathLike) -> None:
         """Write word2vec's text format, compressed if the name says so.

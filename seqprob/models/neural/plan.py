@@ -17,17 +17,16 @@ _HEAD_WORDS, _BAND_GROWTH = 8192, 8
 class _Usual(NamedTuple):
     """What suits an architecture on a million tokens."""
 
-    width: int = 256
     layers: int = 1
     epochs: int = 12
-    dropout: float = 0.25
+    dropout: float = 0.2
     weight_decay: float = 0.1
     activation_penalty: float = 2.0
 
 
 _USUAL = {
-    "lbl": _Usual(epochs=6, dropout=0.2, activation_penalty=0.2),
-    "feedforward": _Usual(epochs=8, dropout=0.2, activation_penalty=0.2),
+    "lbl": _Usual(epochs=6, activation_penalty=0.2),
+    "feedforward": _Usual(epochs=6, activation_penalty=0.2),
     "rnn": _Usual(epochs=8, dropout=0.15, activation_penalty=0.2),
     "lstm": _Usual(),
     "transformer": _Usual(layers=2, epochs=8, dropout=0.15, activation_penalty=0.2),
@@ -90,7 +89,7 @@ class Plan:
         given: dict[str, Any], usual: _Usual, settings: Mapping[str, Any], words: int, tokens: int
     ) -> dict[str, Any]:
         plan = dict(given)
-        width = plan.setdefault("width", _width(usual, words, tokens))
+        width = plan.setdefault("width", 128 if words < 5000 else 256)
         epochs = plan.setdefault("epochs", _epochs(usual, tokens))
         # Text that is read only once or twice cannot be learned by heart.
         dropout = plan.setdefault("dropout", round(usual.dropout * min(epochs / 6, 1), 3))
@@ -122,10 +121,6 @@ def _check_choices(settings: Mapping[str, Any]) -> None:
             raise ValueError(f"{name} must be {values[0]} or {values[1]}, not {settings[name]!r}")
     if settings["softmax"] == "full" and settings["cutoffs"]:
         raise ValueError("cutoffs are for the adaptive softmax, not the full one")
-
-
-def _width(usual: _Usual, words: int, tokens: int) -> int:
-    return 128 if words < 5000 else usual.width if tokens >= 500_000 else min(usual.width, 256)
 
 
 def _epochs(usual: _Usual, tokens: int) -> int:

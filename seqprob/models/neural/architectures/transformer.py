@@ -28,7 +28,7 @@ class Transformer(Architecture):
     """
 
     name = "transformer"
-    rate_scale = 0.25
+    rate_scale = 0.125
 
     def __init__(
         self,
