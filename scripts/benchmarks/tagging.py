@@ -46,7 +46,7 @@ def crfsuite(train: sp.Corpus, setup: Setup) -> Callable[[list[list[str]]], list
 def _rates(name: str, tagger: sp.HMMTagger, test: sp.Corpus) -> Iterator[Row]:
     lists = [[word for word, _ in sentence] for sentence in test]
     encoded = sp.Corpus.from_sentences(lists * max(1, 2_000_000 // test.token_count))
-    arguments = tagger.lattice(encoded), tagger.state_transitions
+    arguments = tagger.lattice(encoded), tagger.tagging_transitions
     viterbi = partial(sp.ops.lattice.viterbi, *arguments, check=False)
     for form, run, tokens in (
         ("token lists", partial(tagger.tag, lists), test.token_count),

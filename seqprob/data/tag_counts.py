@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from seqprob.data.packed import Packed
-from seqprob.ops.segments import offsets_of, owners, ranges
+from seqprob.ops.segments import offsets_of, owners
 
 
 class TagCounts(NamedTuple):
@@ -53,14 +53,6 @@ class TagCounts(NamedTuple):
         starts = self.first[ids]
         own = self.tags[starts.clamp(max=len(self.tags) - 1)]
         return own.where(self.first[ids + 1] > starts, overall)
-
-    def dense(self, ids: Tensor, tag_count: int) -> Tensor:
-        """`[N, T]`, float32: the counts of the words `ids[N]`."""
-        sizes = self.first[ids + 1] - self.first[ids]
-        pairs = ranges(self.first[ids], sizes)
-        table = torch.zeros(len(ids), tag_count, dtype=torch.float32, device=ids.device)
-        table[owners(sizes), self.tags[pairs]] = self.counts[pairs].float()
-        return table
 
     def check(self, size: int, tag_count: int) -> None:
         """Raise `ValueError` unless these are counts of `size` words and `tag_count` tags."""

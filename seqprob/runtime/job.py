@@ -34,8 +34,10 @@ def join(launched: bool, use_gpus: bool) -> bool:
                 backend = "cpu:gloo,cuda:nccl"
         store, rank, size = next(dist.rendezvous("env://"))
         # torchrun's store outlives a restart, and holds the addresses of the dead ranks.
-        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        store = dist.PrefixStore(f"seqprob/{attempt}", store)
+        # Only on one machine are the ranks sure to count their restarts alike.
+        if os.environ.get("LOCAL_WORLD_SIZE") == str(size):
+            attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+            store = dist.PrefixStore(f"seqprob/{attempt}", store)
         dist.init_process_group(backend, store=store, rank=rank, world_size=size)
         atexit.register(_leave)
         _joined_here = True

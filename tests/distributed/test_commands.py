@@ -76,8 +76,9 @@ def test_the_output_is_that_of_one_process(group, files, line):
 @pytest.mark.parametrize("text", ["test.txt", "tiny.txt"])
 def test_perplexity(group, files, text):
     argv = files(f"eval lm {text} --json")
-    expected = json.loads(run_command(*argv).out)
-    assert json.loads(together(group, argv).out) == pytest.approx(expected, rel=1e-9)
+    found, expected = (json.loads(out) for _, out, _ in (together(group, argv), run_command(*argv)))
+    for name, value in expected.items():
+        assert found[name] == (pytest.approx(value, 1e-9) if isinstance(value, float) else value)
 
 
 @pytest.mark.parametrize(
