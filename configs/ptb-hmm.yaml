@@ -4,4 +4,4 @@ valid: ptb.valid.txt
 test: ptb.test.txt
 models:
   class bigram: {class_path: seqprob.ClassLM, init_args: {classes: 256, order: 2}}
-  HMM: {class_path: seqprob.HMM, init_args: {states: 256, iterations: 40}}
+  HMM: {class_path: seqprob.HMM, init_args: {states: 256, iterations: 15}}

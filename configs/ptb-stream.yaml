@@ -18,7 +18,7 @@ models:
     init_args: {order: 5, smoothing: kneser_ney, sweeps: 30}
     sweep: {classes: [100, 256, 600]}
     listed: false
-  HMM: {class_path: seqprob.HMM, init_args: {states: 256, iterations: 40}, listed: false}
+  HMM: {class_path: seqprob.HMM, init_args: {states: 256, iterations: 15}, listed: false}
   all:
     mix: [KN5, "{classes} classes to mix", HMM, cache to mix]
     init_args: {by_context: true}

@@ -11,11 +11,13 @@ from seqprob.models.classes.membership import cluster
 from .harness import Row, Setup, seconds, threads
 
 
-def _clustering_seconds(train: Packed, vocabulary: sp.Vocabulary, classes: int) -> float:
+def _clustering_seconds(
+    train: Packed, vocabulary: sp.Vocabulary, classes: int, sweeps: int
+) -> float:
     """One run, which is long enough to time."""
     counts = train.event_counts(len(vocabulary), vocabulary.eos_id)
     start = time.perf_counter()
-    cluster(train, counts, vocabulary, classes, sp.ClassLM().sweeps)
+    cluster(train, counts, vocabulary, classes, sweeps)
     return time.perf_counter() - start
 
 
@@ -45,8 +47,11 @@ def rows(setup: Setup) -> Iterator[Row]:
         "mix it with word 5-grams", seconds(lambda: sp.MixtureLM([words, cache]).fit(valid=valid))
     )
 
-    ours = min(_clustering_seconds(train, vocabulary, 256) for _ in range(3))
+    ours = min(_clustering_seconds(train, vocabulary, 256, model.sweeps) for _ in range(3))
     with threads(1):
-        alone = min(_clustering_seconds(train, vocabulary, 256) for _ in range(3))
+        alone = min(_clustering_seconds(train, vocabulary, 256, model.sweeps) for _ in range(3))
     yield Row("find 256 classes, PTB", ours, "one thread", alone)
-    yield Row("find 1,000 classes, mixed", _clustering_seconds(*_read(setup, "mixed"), 1000))
+    yield Row(
+        "find 1,000 classes in 10 sweeps, mixed",
+        _clustering_seconds(*_read(setup, "mixed"), 1000, 10),
+    )
