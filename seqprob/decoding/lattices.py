@@ -104,6 +104,7 @@ def search(
     """The best path through each sentence, for any model, with many sentences in step.
 
     Hypotheses that the model cannot tell apart are merged, so a beam that holds the rest is exact.
+    A model that has a kernel for all this offers it as `_search_on_cpu`.
 
     Args:
         model: Its device is that of `choices`.
@@ -113,6 +114,8 @@ def search(
         floor: The least log-probability that a token can have.
         summing: Make the scores the logs of the sums over all the paths kept.
     """
+    if choices.first.is_cpu and (compiled := getattr(model, "_search_on_cpu", None)):
+        return Found(*compiled(choices, beam=beam, margin=margin, floor=floor, summing=summing))
     lengths, counts = choices.offsets.diff(), choices.first.diff()
     found = Found(torch.zeros_like(counts), torch.zeros_like(lengths, dtype=torch.float64))
     if len(lengths):

@@ -33,7 +33,7 @@ from seqprob.runtime.checks import check_integer
 from seqprob.runtime.files import PathLike, check_writable, inner_extension
 
 if TYPE_CHECKING:
-    from seqprob.decoding.lattices import WordLattices
+    from seqprob.decoding.lattices import Choices, WordLattices
     from seqprob.models.ngram.lattices import BestWords
 
 _DENSE_AT_ONCE = 1 << 26
@@ -284,6 +284,16 @@ class NGramLM(BaseLM):
         from seqprob.models.ngram.lattices import log_totals
 
         return log_totals(self, self.order, candidates, beam)
+
+    def _search_on_cpu(self, choices: "Choices", **settings: Any) -> tuple[Tensor, Tensor]:
+        from seqprob.ops.trie.cpu_search import search
+
+        offsets, first, scores, tokens = choices
+        ends = self.start(1)[0][0], self.vocabulary.eos_id
+        candidates = first, scores, tokens.offsets, tokens.ids
+        return search(
+            self.backoff_tables, *ends, offsets, candidates, factor=self._factor, **settings
+        )
 
     # New models from old
 

@@ -14,7 +14,7 @@ from numba import uint64
 from torch import Tensor
 
 from seqprob.ops.trie.blocks import WIDTH, Blocks
-from seqprob.ops.trie.tables import BackoffTables
+from seqprob.ops.trie.tables import UNSEEN, BackoffTables, Column
 from seqprob.runtime.jit import inline, kernel
 from seqprob.runtime.threads import even_ranges, parallel_map
 
@@ -23,17 +23,18 @@ _TASK = 1024  # histories that a thread takes at a time
 Values = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
+def column_arrays(column: Column) -> Values:
+    if column.codebook is None:
+        return column.data.numpy(), np.empty(0, np.uint8), np.empty((0, 0), np.float32)
+    return np.empty(0, np.float32), column.data.numpy(), column.codebook.numpy()
+
+
 def _arrays(tables: BackoffTables) -> tuple[np.ndarray, np.ndarray, Values]:
-    trie, (data, codebook), _ = tables
-    if codebook is None:
-        column = data.numpy(), np.empty(0, np.uint8), np.empty((0, 0), np.float32)
-    else:
-        column = np.empty(0, np.float32), data.numpy(), codebook.numpy()
-    return trie.first.numpy(), trie.words.numpy(), column
+    return tables.trie.first.numpy(), tables.trie.words.numpy(), column_arrays(tables.log_probs)
 
 
 @inline
-def _log_prob(column: Values, level: int, row: int) -> float:
+def value_at(column: Values, level: int, row: int) -> float:
     return column[0][row] if len(column[0]) else column[2][level, column[1][row]]
 
 
@@ -48,18 +49,25 @@ def _successors(first: np.ndarray, history: np.ndarray, spans: np.ndarray) -> No
 
 
 @inline
+def row_of(words: np.ndarray, begin: int, end: int, word: int) -> int:
+    """The word's row among one context's successors, or `UNSEEN`."""
+    # Successors are distinct and sorted, so word w is among the first w + 1.
+    low, width = np.int64(begin), min(end - begin, word + 1)
+    while width > 1:
+        half = width >> 1
+        low += half * (words[low + half] <= word)
+        width -= half
+    return low if width and words[low] == word else UNSEEN
+
+
+@inline
 def _highest(words: np.ndarray, spans: np.ndarray, floor: int, word: int) -> tuple[int, int]:
     """The highest level above `floor` that lists the word, and its row there; or `floor`, -1."""
     found, row = floor, -1
     for level in range(len(spans) - 1, floor, -1):
-        # Successors are distinct and sorted, so word w is among the first w + 1.
-        low, width = spans[level, 0], min(spans[level, 1] - spans[level, 0], word + 1)
-        while width > 1:
-            half = width >> 1
-            low += half * (words[low + half] <= word)
-            width -= half
-        if width and words[low] == word:
-            found, row = level, low
+        row = row_of(words, spans[level, 0], spans[level, 1], word)
+        if row >= 0:
+            found = level
             break
     return found, row
 
@@ -89,7 +97,7 @@ def _log_probs_at(
         if not i or rows[i] != rows[i - 1]:
             _successors(first, histories[rows[i]], spans)
         level, row = _highest(words, spans, 0, wanted[i])
-        out[i] = _log_prob(column, level, row if level else wanted[i]) + shifts[rows[i], level]
+        out[i] = value_at(column, level, row if level else wanted[i]) + shifts[rows[i], level]
 
 
 def log_probs_at(
@@ -114,7 +122,7 @@ def _write_successors(
     for b in range(len(contexts)):
         if contexts[b] >= 0:
             for row in range(first[contexts[b]], first[contexts[b] + 1]):
-                out[b, words[row]] = _log_prob(column, level, row) + shifts[b]
+                out[b, words[row]] = value_at(column, level, row) + shifts[b]
 
 
 def write_successors(
@@ -146,7 +154,7 @@ def _top_k(
                     skip = WIDTH**2 if run_peaks[row // WIDTH**2] + shift <= best[k - 1] else WIDTH
                     row = (row | (skip - 1)) + 1
                     continue
-                value, word = _log_prob(column, level, row) + shift, words[row]
+                value, word = value_at(column, level, row) + shift, words[row]
                 row += 1
                 if found == k and value <= best[k - 1]:
                     continue
@@ -187,7 +195,7 @@ def _walk(column: Values, level: int, begin: int, end: int, mass: float) -> tupl
     """The row in which a running sum passes `mass`, or else -1, and the sum."""
     total = 0.0
     for row in range(begin, end):
-        total += math.exp(_log_prob(column, level, row))
+        total += math.exp(value_at(column, level, row))
         if total > mass:
             return row, total
     return -1, total
