@@ -136,5 +136,5 @@ def _report_fallbacks(levels: Sequence[Level]) -> None:
             f"the counts of order {orders} are too few or too even to estimate discounts from, "
             f"as is usual for small, repeated or character text; using {failed[0].fallback}",
             FallbackWarning,
-            stacklevel=6,
+            stacklevel=7,
         )

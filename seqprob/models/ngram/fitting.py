@@ -150,7 +150,7 @@ def _moved(tables: BackoffTables, device: torch.device) -> BackoffTables:
     trie, log_probs, backoffs = tables
     vectors = trie.words, trie.first, log_probs.data, backoffs.data
     if sum(vector.nbytes for vector in vectors) > free_bytes(device):
-        warnings.warn(f"the model is too large for {device}, and stays on the CPU", stacklevel=5)
+        warnings.warn(f"the model is too large for {device}, and stays on the CPU", stacklevel=6)
         return tables
     words, first, *columns = map(move, vectors)
     return BackoffTables(Trie(trie.order, words, first), *map(Column, columns))

@@ -14,6 +14,7 @@ import torch
 
 import seqprob as sp
 from seqprob.cli.main import main
+from seqprob.models.ngram import FallbackWarning
 from seqprob.models.ngram.smoothers import BY_NAME, Smoother, Tunable
 from seqprob.runtime.budget import parse_size
 from tests.models.ngram.parts import assert_same_model, small_parts
@@ -167,6 +168,12 @@ def test_a_failure_leaves_no_file(error, writes, tmp_path, write, monkeypatch, c
     assert output.read_text() == "old"
     assert sorted(os.listdir(tmp_path)) == ["lm", "t", "train.txt"]
     assert not os.listdir(folder) + open_files(folder)
+
+
+def test_a_fallback_is_reported_at_the_call():
+    with small_parts(), pytest.warns(FallbackWarning, match="order 1, 2, 3 are") as caught:
+        sp.NGramLM(4).fit(["a"] * 9)
+    assert caught[0].filename == __file__
 
 
 def test_mistakes_show_before_the_text_is_read(tmp_path):

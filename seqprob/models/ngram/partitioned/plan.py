@@ -22,6 +22,7 @@ _READ_AHEAD = 24
 _READ_WORD = 150
 _NEW_WORD = 170  # making a vocabulary of the words that were read
 _SMOOTHED_WORD = 120  # unigrams, and a context that every word follows
+_FEW_WORDS = 100_000
 _HEAPS = 45  # prose of n bytes has about this times the root of n words (Heaps 1978)
 _TUNED_ORDER = 40 * MIB
 _PAGE_ROW = 24
@@ -72,7 +73,7 @@ class Plan:
     ) -> None:
         self.budget, self._order, self._device = budget, order, device
         self._optimiser = OPTIMISER_BYTES * tuned
-        self._likely_words = int(_HEAPS * text_bytes**0.5)
+        self._likely_words = max(int(_HEAPS * text_bytes**0.5), _FEW_WORDS)
         self._tuning = _TUNED_ORDER * order * tuned
         self._threads = max(ranks.gather(thread_count()))
         sorting = 80 * (device.type != "cpu")
@@ -106,13 +107,13 @@ class Plan:
 
     def check_reading(self, words: int) -> None:
         """The distinct words are the one thing that must fit in memory."""
-        if words > _LEAST_BLOCK:
+        if words > _FEW_WORDS:
             later = self._later(2 * words) + _READ_WORD * words + self._optimiser
             purpose = f"for the first {words:,} distinct words of this text"
             self.budget.require(_LEAST_WORK + 100 * words, purpose, later)
 
     def check_vocabulary(self, words: int, made: bool) -> None:
-        if self.budget.given or words > _LEAST_BLOCK:
+        if self.budget.given or words > _FEW_WORDS:
             making = 0 if made else _NEW_WORD * words
             using = _SMOOTHED_WORD * words + _LEAST_WORK + self._optimiser
             purpose = f"for the {words:,} distinct words of this text"
