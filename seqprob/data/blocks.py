@@ -60,7 +60,7 @@ class PendingBlock:
         """Whether its last sentence goes on as the first of the next block."""
         return self.parts[-1].unfinished
 
-    def read(self) -> Corpus:
+    def read(self, keep_blanks: bool = False) -> Corpus:
         """The sentences that are not blank, of which there may be none."""
         corpora: list[Corpus] = []
         for kind, group in groupby(self.parts, type):
@@ -69,7 +69,8 @@ class PendingBlock:
                 corpora.append(_encode(run, self.tokenizer))
             else:
                 corpora += [replace(part.load(), continues=part.continues) for part in run]
-        return Corpus.concatenate(corpora).without_blanks()
+        corpus = Corpus.concatenate(corpora)
+        return corpus if keep_blanks else corpus.without_blanks()
 
 
 def gather_parts(parts: Iterable[Part], size: int) -> Iterator[list[Part]]:

@@ -19,6 +19,7 @@ Protocol = Literal["sentence", "stream"]
 """A model sees one sentence at a time, or carries its state through each document."""
 
 Deal = Callable[[Iterable[Any]], Iterator[Any]]
+Read = Callable[[CorpusSource, Tokenizer, str], Iterator[Corpus]]
 
 _PIECE_EVENTS = 1 << 20
 _SHARED_EVENTS, _SHARED_BYTES = 1 << 15, 1 << 18  # small, for every rank to get some
@@ -59,17 +60,19 @@ def scored_pieces(
     encoding: str = "utf-8",
     *,
     shared: bool = False,
+    read: Read = corpus_blocks,
 ) -> Iterator[ScoredPiece]:
     """The log-probability of every event, without gradients or dropout.
 
     With `shared`, each rank gets other pieces, and whole documents where state runs through them.
+    Otherwise `read` gives the blocks.
     """
     check_protocol(protocol)
     deal = None
     if shared and ranks.world_size() > 1:
         deal = partial(_own_share, by_document=protocol == "stream" and model.carries_state)
     carried = None
-    for piece in _pieces(model.vocabulary, corpus, encoding, deal):
+    for piece in _pieces(model.vocabulary, corpus, encoding, deal, read):
         sentences = piece.sentences.to(model.device)
         log_probs, carried = _score(
             model, sentences, protocol, carried if piece.continues else None
@@ -104,7 +107,11 @@ def _own_share(items: Iterable[Any], by_document: bool) -> Iterator[Any]:
 
 
 def _pieces(
-    vocabulary: Vocabulary, corpus: CorpusSource | Packed, encoding: str, deal: Deal | None
+    vocabulary: Vocabulary,
+    corpus: CorpusSource | Packed,
+    encoding: str,
+    deal: Deal | None,
+    read: Read,
 ) -> Iterator[Piece]:
     if isinstance(corpus, Packed):
         whole = Piece(vocabulary.encode_corpus(corpus), None, False)
@@ -116,7 +123,7 @@ def _pieces(
         pending = pending_blocks(corpus, reader, encoding, block_size=_SHARED_BYTES)
         blocks = read_blocks(deal(pending))
     else:
-        blocks = corpus_blocks(corpus, reader, encoding)
+        blocks = read(corpus, reader, encoding)
     for number, block in enumerate(blocks):
         tokens = block
         if subwords and block.tokenizer and block.tokenizer.cuts_like(reader):
