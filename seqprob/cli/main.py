@@ -1,6 +1,7 @@
 """Choosing a command, and ending cleanly whatever happens in it."""
 
 import gc
+import io
 import logging
 import os
 import signal
@@ -40,10 +41,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run `seqprob` with these arguments, and return its exit status."""
     try:
         with _messages_on_stderr(), launch.on_all_ranks():
-            _run(list(sys.argv[1:] if argv is None else argv))
+            try:
+                _run(list(sys.argv[1:] if argv is None else argv))
+            except SystemExit:  # after --help
+                sys.stdout.flush()
+                raise
             sys.stdout.flush()
     except BrokenPipeError:  # the reader has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
         _say("interrupted")
@@ -57,7 +61,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 def program() -> NoReturn:
     """`main` as a whole process."""
     gc.set_threshold(100_000)  # torch makes so many objects that collecting slows its import
-    sys.exit(main())
+    if not isinstance(sys.stdout, io.TextIOWrapper):  # it was closed
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    status = main()
+    try:
+        sys.stdout.flush()
+    except OSError:  # `main` has dealt with it, and Python would report it again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
 
 
 def _run(argv: list[str]) -> None:
@@ -81,8 +93,8 @@ def _run(argv: list[str]) -> None:
 def _cause(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "out of memory"
-    if isinstance(error, OSError) and error.filename and error.strerror:
-        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return " ".join(line.strip() for line in str(error).splitlines())
 
 

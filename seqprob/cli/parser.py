@@ -1,5 +1,7 @@
 """The argument parser, and the options that commands share."""
 
+import argparse
+import math
 import os
 import re
 import stat
@@ -15,8 +17,11 @@ from seqprob.data.vocabulary import fixed_vocabulary
 from seqprob.runtime.devices import resolve_device
 from seqprob.runtime.files import check_writable, is_url
 from seqprob.runtime.paths import expand
+from seqprob.runtime.user_code import import_code
 
 TEXT_HELP = "Text, JSON Lines or Parquet: files, globs, folders or URLs; - is stdin."
+
+_OPTION = re.compile(r"--?[^\W\d][^\s=]*(=|$)")  # unlike -, -0.5 or "- a dash"
 
 
 class Parser(ArgumentParser):
@@ -34,9 +39,42 @@ class Parser(ArgumentParser):
 
     def parse_command_line(self, argv: list[str]) -> Namespace:
         argv = [re.sub(r"(?<=^--)\w[\w-]*", lambda m: m[0].replace("-", "_"), arg) for arg in argv]
-        args = self.instantiate(self.parse_args(argv))
+        self._import_user_code(argv)
+        args = self.instantiate(self.parse_args(self._positionals_first(argv)))
         args.settings = {name: args[name] for name in self._settings}
         return args
+
+    def _import_user_code(self, argv: list[str]) -> None:
+        """Before the other options are parsed, since they may name its classes."""
+        help = "A module or .py file that defines your own models."
+        self.add_argument("--import", action="append", metavar="MODULE", help=help)
+        early = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        early.add_argument("--import", action="append", nargs="?", default=[], dest="names")
+        for name in filter(None, early.parse_known_args(argv)[0].names):
+            import_code(name)
+
+    def _positionals_first(self, argv: list[str]) -> list[str]:
+        """argparse wants them side by side, and jsonargparse has no `parse_intermixed_args`."""
+        positionals: list[str] = []
+        options: list[str] = []
+        owed = 0.0
+        for place, arg in enumerate(argv):
+            if arg == "--":
+                return [*options, arg, *positionals, *argv[place + 1 :]]
+            if _OPTION.match(arg):
+                options.append(arg)
+                owed = self._values_after(arg)
+            else:
+                (options if owed else positionals).append(arg)
+                owed = max(owed - 1, 0)
+        return positionals + options
+
+    def _values_after(self, option: str) -> float:
+        if "=" in option or re.match("-[^-].", option):  # the value is attached
+            return 0
+        counts = {name: action.nargs for action in self._actions for name in action.option_strings}
+        count = counts.get(option)
+        return 1 if count is None else math.inf if isinstance(count, str) else count
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # a parser that jsonargparse made for a nested value

@@ -84,7 +84,7 @@ def test_json_is_strict_when_perplexity_is_infinite(cli):
         ("fit ngram latin.txt --output old", "latin.txt, line 2: not utf-8"),
         ("fit ngram train.txt --valid empty.txt --output old", "empty.txt is empty"),
         ("fit ngram a0.arpa --output old", "is an ARPA model"),
-        ("fit ngram . --output old", "Is a directory"),
+        ("fit ngram train.txt --output .", "Is a directory"),
         ("fit ngram old --output old", "also an input"),
         ("fit ngram ~/old --output old", "also an input"),
         ("convert a0.arpa test.txt", "the name of a text"),

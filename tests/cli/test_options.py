@@ -1,4 +1,9 @@
 import json
+import os
+import subprocess
+import sys
+
+import pytest
 
 
 def test_commands_read_a_column_of_many_files(cli, write, tmp_path):
@@ -24,3 +29,27 @@ def test_a_command_never_reads_its_own_output(cli, tmp_path, monkeypatch):
     with (tmp_path / "scores.txt").open("w") as file, monkeypatch.context() as patch:
         patch.setattr("sys.stdout", file)
         assert "scores.txt is also the output" in cli("eval a0.arpa *.txt").err
+
+
+def test_options_may_stand_between_the_files(cli, write):
+    expected = cli("score a0.arpa valid.txt test.txt --per_token --protocol stream")
+    assert expected.status == 0
+    assert cli("score a0.arpa --per_token valid.txt --protocol stream test.txt") == expected
+    assert cli("score --protocol=stream a0.arpa --per-token -- valid.txt test.txt") == expected
+    assert cli("generate -n2 a0.arpa --beam 2 --length_bonus -0.5").out.count("\n") == 2
+    merged = cli("interpolate a0.arpa --weights 1 3 --output m.arpa a0.arpa")
+    assert merged.out.split()[::2] == ["0.2500", "0.7500"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_behind_standard_output_is_one_line():
+    command = [sys.executable, "-m", "seqprob", "--help"]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "seqprob: error: No space left on device\n")
+
+
+def test_results_are_utf8_in_any_locale():
+    code = "from seqprob.cli import main; main._run = lambda _: print('\\u0416'); main.program()"
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=ascii_only) == "Ж\n".encode()
