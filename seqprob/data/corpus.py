@@ -12,9 +12,12 @@ from torch import Tensor
 
 from seqprob.data.packed import Packed, held_out_mask
 from seqprob.data.tokenizer import Tokenizer, TokenizerSource
-from seqprob.ops.segments import offsets_of
+from seqprob.ops.segments import offsets_of, split_list
 from seqprob.runtime import memory
 from seqprob.runtime.files import PathLike, atomic_output, inner_extension
+from seqprob.runtime.threads import weighted_ranges
+
+_TOKENS_AT_ONCE = 1 << 12
 
 Symbol = TypeVar("Symbol", bound=Hashable)
 
@@ -156,7 +159,9 @@ class Corpus:
         if isinstance(index, slice):
             return self._slice(range(len(self))[index])
         index = range(len(self))[operator.index(index)]
-        span = slice(*self.offsets[index : index + 2].tolist())
+        return self._tokens(slice(*self.offsets[index : index + 2].tolist()))
+
+    def _tokens(self, span: slice) -> list[Any]:
         words = list(map(self.words.__getitem__, self.ids[span].tolist()))
         if self.tags is None:
             return list(map(int, words)) if self.holds_ids else words
@@ -180,7 +185,10 @@ class Corpus:
         return replace(self, packed=packed, document_offsets=edges, continues=False)
 
     def __iter__(self) -> Iterator[list[Any]]:
-        return (self[index] for index in range(len(self)))
+        for begin, end in weighted_ranges(self.offsets.numpy(), _TOKENS_AT_ONCE):
+            offsets = self.offsets[begin : end + 1]
+            tokens = self._tokens(slice(int(offsets[0]), int(offsets[-1])))
+            yield from split_list(tokens, offsets - offsets[0])
 
     def __repr__(self) -> str:
         return f"Corpus({len(self):,} sentences, {self.token_count:,} tokens)"

@@ -117,3 +117,8 @@ def test_a_split_has_the_size_that_was_asked_for(fraction):
 def test_file_names_are_not_taken_for_sentences(write):
     with pytest.raises(ValueError, match="as Path objects"):
         as_corpus([str(write(name, "a b")) for name in ("a.txt", "b.txt")], Tokenizer())
+
+
+def test_iterating_gives_each_sentence_across_runs():
+    sentences = [[f"w{n}"] * (n * 997 % 3000 * (n % 4 > 0)) for n in range(21)]
+    assert list(sp.Corpus.from_sentences(sentences)) == sentences
