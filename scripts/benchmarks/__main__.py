@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from .harness import Setup
+from .harness import CORPORA, Setup
 
 
 def main() -> None:
@@ -17,7 +17,7 @@ def main() -> None:
     groups = [module.name for module in modules if module.name not in ("__main__", "harness")]
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(groups)}; default: all")
-    parser.add_argument("--corpora", type=Path, default=Path.home() / ".cache/seqprob-corpora")
+    parser.add_argument("--corpora", type=Path, default=CORPORA)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     args = parser.parse_args()
     if unknown := set(args.groups) - set(groups):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+CORPORA = Path.home() / ".cache/seqprob-corpora"
+
 
 @dataclass(frozen=True)
 class Setup:
