@@ -1,4 +1,4 @@
-"""Fitting 5-grams within a memory budget, beside KenLM. It needs 35 GB of disk and ten minutes."""
+"""Fitting 5-grams within a memory budget, beside KenLM. It needs 35 GB of disk and 12 minutes."""
 
 import shutil
 import sys
