@@ -2,6 +2,9 @@
 
 import math
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -15,6 +18,7 @@ from seqprob.runtime.checks import check_integer
 
 _BATCH_TOKENS = 512  # a batch holds logits for this many tokens, or for one window
 _DEFAULT_WINDOW = 1024
+_ATTENTION = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
 class HuggingFaceLM(LanguageModel):
@@ -51,6 +55,8 @@ class HuggingFaceLM(LanguageModel):
         newlines = [id_ for id_, text in enumerate(texts) if set(text) == {"\n"}]
         self.newline_id = min(newlines, key=lambda id_: len(texts[id_]), default=eos)
         self.register_buffer("ends", torch.tensor([eos, *newlines]), persistent=False)
+        layers = getattr(self.network.config, "layer_types", None) or ()
+        self._recurrent = getattr(self.network, "_is_stateful", False) or set(layers) - _ATTENTION
         self.to(self.network.device).eval()
 
     @property
@@ -71,9 +77,9 @@ class HuggingFaceLM(LanguageModel):
     def step(self, state: State, ids: Tensor) -> State:
         if not len(ids):
             return state
-        _, history, real, *past = state
+        history, real, *past = _right_aligned(*state[1:])
         history, real = torch.cat([history, ids[:, None]], 1), F.pad(real, (0, 1), value=1)
-        if real.shape[1] > self.window:  # close the gaps, slide the full rows, and read afresh
+        if real.shape[1] > self.window:  # slide the full rows, and read afresh
             dropped = (real.sum(1, keepdim=True) > self.window) * (self.window // 2)
             real, order = (real * (real.cumsum(1) > dropped)).sort(stable=True)
             width = int(real.sum(1).max())
@@ -142,6 +148,8 @@ class HuggingFaceLM(LanguageModel):
         """The state after `history[B, T]`. Any `past` has the keys and values of all but one."""
         from transformers import DynamicCache
 
+        if self._recurrent:
+            return self._read_afresh(history, real.sum(1)), history, real
         cache, unread = DynamicCache(), slice(-1 if past else 0, None)
         for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
             cache.update(keys, values, layer)
@@ -155,6 +163,18 @@ class HuggingFaceLM(LanguageModel):
         )
         past = tuple(part for layer in cache.layers for part in (layer.keys, layer.values))
         return output.logits[:, -1], history, real, *past
+
+    def _read_afresh(self, history: Tensor, lengths: Tensor) -> Tensor:
+        """The last logits of a network that has no keys and values, and may ignore a mask."""
+        lengths, order = lengths.sort()
+        distinct, counts = (
+            part.tolist() for part in lengths.unique_consecutive(return_counts=True)
+        )
+        logits = [
+            self._run(rows[:, -length:], use_cache=False, logits_to_keep=1).logits[:, -1]
+            for length, rows in zip(distinct, history[order].split(counts), strict=True)
+        ]
+        return torch.cat(logits)[order.argsort()]
 
     def _run(self, ids: Tensor, **options: Any) -> Any:
         """The vocabulary may add `<s>` and `<unk>` to the network's own ids."""
@@ -170,6 +190,31 @@ class HuggingFaceLM(LanguageModel):
         return logits.log_softmax(1)
 
 
+def _right_aligned(history: Tensor, real: Tensor, *past: Tensor) -> State:
+    """Move to the left the padding that a row gained while it stood still.
+
+    A network with a sliding window, or a recurrent one, would count a gap as distance.
+    """
+    if real[:, -1].all():
+        return history, real, *past
+    real, order = real.sort(stable=True)
+    moved = (part.take_along_dim(order[:, None, :, None], 2) for part in past)
+    return history.gather(1, order), real, *moved
+
+
+@contextmanager
+def _bars_only_on_a_terminal() -> Iterator[None]:
+    from transformers.utils import logging
+
+    if hushed := logging.is_progress_bar_enabled() and not sys.stderr.isatty():
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if hushed:
+            logging.enable_progress_bar()
+
+
 def _open(model: Any, tokenizer: Any) -> tuple[Any, Any]:
     try:
         from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -177,9 +222,10 @@ def _open(model: Any, tokenizer: Any) -> tuple[Any, Any]:
         raise ValueError("a Hugging Face model needs the package `transformers`") from None
     if isinstance(model, str | os.PathLike):
         name = os.path.expanduser(model)
-        model = AutoModelForCausalLM.from_pretrained(
-            name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
-        )
+        with _bars_only_on_a_terminal():
+            model = AutoModelForCausalLM.from_pretrained(
+                name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
+            )
     if tokenizer is None:
         if not model.name_or_path:
             raise ValueError("give the tokenizer of a model that was not loaded by name")

@@ -5,11 +5,16 @@ import pytest
 import torch
 
 import seqprob as sp
+from seqprob.data import subwords
 from tests.models.contract import close
 
 transformers = pytest.importorskip("transformers")
 
 TEXT = ["The café opened.", "Nobody came to it, so it shut again after a week or two.", "Oh"]
+SPECIAL = {
+    "Mistral": {"num_key_value_heads": 1, "sliding_window": 3},
+    "Lfm2": {"num_key_value_heads": 1, "layer_types": ["conv", "full_attention"]},
+}
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +25,7 @@ def gpt():
         pytest.skip("distilgpt2 cannot be fetched")
 
 
-@pytest.fixture(scope="module", params=["GPT2", "Llama"])
+@pytest.fixture(scope="module", params=["GPT2", "Mistral", "Lfm2"])
 def tiny(request):
     """A random network over bytes, with a window that the text overflows."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -38,6 +43,7 @@ def tiny(request):
         num_attention_heads=2,
         max_position_embeddings=9,
         initializer_range=0.4,
+        **SPECIAL.get(request.param, {}),
         bos_token_id=0,
         eos_token_id=0,
     )
@@ -88,6 +94,17 @@ def test_a_row_goes_on_after_standing_still(tiny):
         state = tiny.advance(state, torch.tensor([a, b]), torch.tensor([True, step % 3 == 2]))
     state = tiny.reorder(state, torch.tensor([1, 0]))
     close(tiny.predict(state), tiny.next_log_probs(["b" * 4, "a" * 12]))
+
+
+def test_loading_draws_no_bar_in_a_log(tiny, tmp_path, capsys):
+    tiny.network.save_pretrained(tmp_path)
+    capsys.readouterr()
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=subwords.encoder(tiny.vocabulary.tokenizer.definition),
+        eos_token="<|endoftext|>",
+    )
+    close(sp.HuggingFaceLM(tmp_path, tokenizer).score("Oh"), tiny.score("Oh"))
+    assert "%" not in capsys.readouterr().err
 
 
 def test_pickled_weights_are_never_opened(tiny, tmp_path):
