@@ -17,7 +17,7 @@ def add_arguments(parser: options.Parser) -> None:
 
 def run(args: Namespace) -> None:
     valid = options.text_source(args, args.valid)
-    options.check_output(args.output, valid)
+    options.check_output(args.output, valid, *args.models)
     models = [options.load_model(args, path) for path in args.models]
     merged = sp.NGramLM.interpolate(models, valid, args.weights)
     merged.save(args.output)

@@ -1,7 +1,7 @@
 """Linear mixtures of M models' log-probabilities for the same N events."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import torch
 from torch import Tensor
@@ -19,12 +19,17 @@ def mix(log_probs: Tensor, weights: Tensor) -> Tensor:
     return (log_probs.double() + weights.log()[:, None]).logsumexp(0)
 
 
-def scaled_weights(weights: Sequence[float], count: int) -> Tensor:
+def scaled_weights(weights: Sequence[float] | Tensor, count: int, zeros: bool = False) -> Tensor:
     """`[M]`, float64: a user's weights for `count` models, scaled to sum to 1."""
+    weights = weights.tolist() if isinstance(weights, Tensor) else weights
+    if not isinstance(weights, Sized):
+        raise ValueError(f"weights must be a list of numbers, not {weights!r}")
     if len(weights) != count:
         raise ValueError(f"{count} models need as many weights, not {len(weights)}")
     for weight in weights:
-        check_number("a weight", weight, 0)
+        check_number("a weight", weight, 0, closed=zeros)
+    if not sum(weights):
+        raise ValueError("at least one weight must be above 0")
     return torch.tensor(weights, dtype=torch.float64) / sum(weights)
 
 

@@ -165,3 +165,12 @@ def test_a_fit_that_failed_half_way_leaves_no_model_with_the_old_text():
     with pytest.raises(ValueError, match="no word"):
         mixture.fit(["x y"], ["y x"])
     assert "x" not in mixture.fit(TRAIN, TEST).vocabulary
+
+
+def test_weights_may_be_a_tensor_and_may_be_zero(tmp_path):
+    models = [sp.NGramLM(order, "witten_bell").fit(["a b", "b"]) for order in (1, 2)]
+    sp.MixtureLM(models, torch.tensor([0.0, 2.0])).save(tmp_path / "lm.safetensors")
+    loaded = sp.load(tmp_path / "lm.safetensors")
+    torch.testing.assert_close(loaded.score("b a c"), models[1].score("b a c"))
+    with pytest.raises(ValueError, match="above 0"):
+        sp.MixtureLM(models, [0, 0])

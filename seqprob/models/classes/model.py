@@ -19,6 +19,8 @@ from seqprob.models.classes.files import Layout, read_classes
 from seqprob.models.classes.members import SortedMembers
 from seqprob.models.classes.membership import RESERVED, special_ids
 from seqprob.models.ngram import FallbackWarning, NGramLM
+from seqprob.models.ngram.smoothers import Smoother
+from seqprob.models.ngram.smoothers.registry import describe, resolve
 from seqprob.models.tables import Tables
 from seqprob.runtime import memory
 from seqprob.runtime.checks import check_integer
@@ -40,7 +42,7 @@ class ClassLM(BaseLM):
             or a word-class file; or a mapping from words to classes; or `tags`, for each word's
             commonest tag in the training text; or a tagged `Corpus`, for that in it.
         order: The length of the n-grams of classes.
-        smoothing: The name of their smoother, as for `NGramLM`.
+        smoothing: Their smoother, as for `NGramLM`.
         sweeps: The most passes that the exchange algorithm makes over the words.
         vocabulary: Fixed words and ids; by default, those of the training text.
         tokenizer: How text is cut; by default, as the vocabulary or a given `Corpus` was.
@@ -53,18 +55,19 @@ class ClassLM(BaseLM):
         self,
         classes: int | str | dict[str, Any] = 256,
         order: int = 5,
-        smoothing: str = "modified_kneser_ney",
+        smoothing: str | Smoother | dict[str, Any] = "modified_kneser_ney",
         sweeps: int = 8,
         vocabulary: VocabularySource = None,
         tokenizer: TokenizerSource = None,
     ) -> None:
         super().__init__(vocabulary, tokenizer)
         check_integer("sweeps", sweeps, 0)
-        if not isinstance(smoothing, str):
-            raise ValueError(f"smoothing must be the name of a smoother, not {smoothing!r}")
         self.classes = _as_setting(classes)
-        self.order, self.smoothing, self.sweeps = order, smoothing, sweeps
-        self._build()  # NGramLM checks the order and the smoother
+        self.order, self.smoothing, self.sweeps = order, resolve(smoothing), sweeps
+        self._build()  # NGramLM checks the order
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"smoothing": describe(self.smoothing)}
 
     @property
     def normalized(self) -> bool:
@@ -123,7 +126,7 @@ class ClassLM(BaseLM):
         log_probs, prior = membership.fit_members(classes, counts, vocabulary, valid)
         self.members.set(classes=classes.int(), log_probs=log_probs, counts=counts)
         self.details = {"class_count": len(names) - len(RESERVED), "member_prior": prior}
-        if not isinstance(self.classes, int) and self.smoothing != "mle":
+        if not isinstance(self.classes, int) and describe(self.smoothing) != "mle":
             train = membership.with_unknown_words(train, counts, vocabulary)
         transitions = NGramLM(order=self.order, smoothing=self.smoothing, vocabulary=names)
         held_out = None if valid is None else self._as_classes(valid)

@@ -36,7 +36,7 @@ class MixtureLM(BaseLM):
 
     Args:
         models: Language models, fitted or not. The mixture holds them, and makes no copies.
-        weights: Positive, one for each model; they are scaled to sum to 1. By default `fit` learns
+        weights: 0 or more for each model; they are scaled to sum to 1. By default `fit` learns
             them. With them, a mixture of fitted models is ready without `fit`.
         by_context: Learn weights that depend on the word before.
         vocabulary: Fixed words and ids, for the mixture and the models that it fits.
@@ -46,7 +46,7 @@ class MixtureLM(BaseLM):
     def __init__(
         self,
         models: Sequence[LanguageModel] | None = None,
-        weights: Sequence[float] | None = None,
+        weights: Sequence[float] | Tensor | None = None,
         by_context: bool = False,
         vocabulary: VocabularySource = None,
         tokenizer: TokenizerSource = None,
@@ -56,7 +56,7 @@ class MixtureLM(BaseLM):
         if not isinstance(by_context, bool):
             raise ValueError(f"by_context must be True or False, not {by_context!r}")
         if weights is not None:
-            scaled_weights(weights, len(components))
+            scaled_weights(weights, len(components), zeros=True)
             if by_context:
                 raise ValueError("weights by context are learned, so they cannot also be given")
         self._given_weights = None if weights is None else list(map(float, weights))
@@ -149,7 +149,7 @@ class MixtureLM(BaseLM):
     def _set_weights(self, scores: list[Tensor], held: Text | None) -> None:
         count, size = len(self.models), len(self.vocabulary)
         if held is None:
-            usual = scaled_weights(self._given_weights or [1] * count, count).repeat(2, 1)
+            usual = scaled_weights(self._given_weights or [1] * count, count, True).repeat(2, 1)
             by_word = usual[:, None].repeat(1, size, 1) if self.by_context else None
         else:
             usual, by_word = fitting.learn(scores, held, self.vocabulary, self.by_context)
