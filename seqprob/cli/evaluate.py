@@ -10,7 +10,7 @@ from seqprob.cli import tagging
 from seqprob.evaluation.documents import DocumentScore
 from seqprob.evaluation.scoring import Protocol
 from seqprob.runtime import ranks
-from seqprob.runtime.terminal import to_json
+from seqprob.runtime.terminal import printable, to_json
 
 
 def add_arguments(parser: options.Parser) -> None:
@@ -61,4 +61,7 @@ def _print_documents(model: sp.LanguageModel, test: sp.TextFiles, args: Namespac
             continue
         if score.document == 0:
             print(*DocumentScore._fields, sep="\t")
-        print("{}\t{}\t{}\t{}\t{:.6f}\t{:.5f}".format(*score))
+        perplexity = "" if score.perplexity is None else f"{score.perplexity:.5f}"
+        print(
+            *score[:4], f"{score.log_prob:.6f}", perplexity, printable(score.file or ""), sep="\t"
+        )

@@ -1,25 +1,35 @@
 """Perplexity document by document, for filtering a corpus."""
 
+import os
+import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from seqprob.contracts import LanguageModel
-from seqprob.data import CorpusSource, Packed
+from seqprob.data import Corpus, CorpusSource, Packed, TextFiles, Tokenizer
+from seqprob.data.blocks import BLOCK_SIZE, Parsed, PendingBlock, gather_parts
+from seqprob.data.file_parts import Reading, file_parts
+from seqprob.data.sources import pending_blocks, read_blocks
 from seqprob.evaluation.perplexity import Tally
 from seqprob.evaluation.scoring import Protocol, ScoredPiece, scored_pieces
+from seqprob.runtime.threads import parallel_stream
 
 
 class DocumentScore(NamedTuple):
     document: int
-    """Its number in the corpus, from 0. Documents without words are not counted."""
+    """Its number in the corpus, from 0."""
     sentences: int
     tokens: int
     oov: int
     log_prob: float
-    perplexity: float
+    perplexity: float | None
+    """None if it has no words."""
+    file: str | None = None
 
 
 def perplexity_by_document(
@@ -29,10 +39,71 @@ def perplexity_by_document(
     protocol: Protocol = "sentence",
     encoding: str = "utf-8",
 ) -> Iterator[DocumentScore]:
-    """Each document's score as soon as it is known. The arguments are those of `perplexity`."""
+    """Each document's score as soon as it is known. The arguments are those of `perplexity`.
+
+    A table's rows without words are given too, so that the scores align with the rows.
+    """
     Tally(model, protocol)  # it refuses a model that has no perplexity
-    pieces = scored_pieces(model, corpus, protocol, encoding)
-    return document_scores(pieces, model.vocabulary.unk_id)
+    register = Register()
+    pieces = scored_pieces(model, corpus, protocol, encoding, read=register.read)
+    scores = document_scores(pieces, model.vocabulary.unk_id)
+    return scores if isinstance(corpus, Packed) else register.place(scores)
+
+
+class Register:
+    """Notes each document as it is read, since scoring sees only those that have words."""
+
+    def __init__(self, documents: Iterable[tuple[str | None, bool]] = ()) -> None:
+        self.waiting = deque(documents)  # the file of each, and whether it has words
+
+    def read(self, source: CorpusSource, tokenizer: Tokenizer, encoding: str) -> Iterator[Corpus]:
+        """The same as `corpus_blocks`."""
+
+        def load(found: tuple[str | None, PendingBlock]) -> tuple[str | None, PendingBlock, Corpus]:
+            return *found, found[1].read(keep_blanks=True)
+
+        loaded = parallel_stream(load, _blocks_by_file(source, tokenizer, encoding))
+        runs = gather_parts((self._note(*each) for each in loaded), BLOCK_SIZE)
+        return read_blocks(map(partial(PendingBlock, tokenizer=tokenizer), runs))
+
+    def _note(self, file: str | None, block: PendingBlock, corpus: Corpus) -> Parsed:
+        filled = (corpus.offsets[corpus.document_offsets].diff() > 0).tolist()
+        if block.continues and self.waiting:
+            filled[0] |= self.waiting.pop()[1]
+        self.waiting += ((file, has_words) for has_words in filled)
+        return Parsed(lambda: corpus, block.size, block.continues)
+
+    def place(self, scores: Iterator[DocumentScore]) -> Iterator[DocumentScore]:
+        """The scores of the documents with words, numbered among all, and the others between."""
+        if (score := next(scores, None)) is None:
+            raise ValueError("the corpus is empty: it holds no words")
+        number = 0
+        while self.waiting:
+            file, has_words = self.waiting.popleft()
+            if has_words and score:
+                yield score._replace(document=number, file=file)
+                score = next(scores, None)
+            else:
+                yield DocumentScore(number, 0, 0, 0, 0.0, None, file)
+            number += 1
+
+
+def _blocks_by_file(
+    source: Any, tokenizer: Tokenizer, encoding: str
+) -> Iterator[tuple[str | None, PendingBlock]]:
+    listed = isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike)
+    if listed or isinstance(source, str | os.PathLike):
+        source = TextFiles(source, encoding)
+    if not isinstance(source, TextFiles):
+        yield from ((None, block) for block in pending_blocks(source, tokenizer, encoding))
+        return
+    for path in source.files:
+        parts = file_parts(path, source, Reading(BLOCK_SIZE, tokenizer))
+        run = None
+        for run in gather_parts(parts, BLOCK_SIZE):
+            yield path, PendingBlock(run, tokenizer)
+        if run is None and len(source.files) > 1:
+            warnings.warn(f"{path} is empty", stacklevel=2)
 
 
 def document_scores(pieces: Iterable[ScoredPiece], unk_id: int) -> Iterator[DocumentScore]:
