@@ -1,6 +1,5 @@
 """`seqprob compare`."""
 
-import sys
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
@@ -65,8 +64,7 @@ def run(args: Namespace) -> None:
         print(to_json(result.to_dict()))
     else:
         text = str(result) if args.format == "text" else getattr(result, f"to_{args.format}")()
-        encoding = sys.stdout.encoding or "utf-8"  # a name that it lacks must not cost the table
-        print(text.removesuffix("\n").encode(encoding, "backslashreplace").decode(encoding))
+        print(text.removesuffix("\n"))
     if failed := [row.name for row in result.rows if row.error]:
         raise ValueError(f"{len(failed)} of {len(result.rows)} models failed, first {failed[0]}")
 

@@ -3,17 +3,23 @@
 import inspect
 import pkgutil
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from seqprob.experiments.options import check_keys
+from seqprob.runtime.user_code import importing_from
 
 
 def find_class(path: object) -> type:
-    """The class of this dotted name. One without a dot is seqprob's."""
+    """The class of this dotted name. One without a dot is seqprob's.
+
+    Its module may be installed, or lie in the working folder.
+    """
     name = f"{path}" if "." in f"{path}" else f"seqprob.{path}"
     try:
-        found = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
+        with nullcontext() if name.startswith("seqprob.") else importing_from():
+            found = pkgutil.resolve_name(name)
+    except Exception as error:  # the user's code may fail in any way
         raise ValueError(f"cannot import {path}: {error}") from error
     if not isinstance(found, type):
         raise ValueError(f"{path} is not a class")
@@ -31,15 +37,24 @@ def check_arguments(kind: type, arguments: Mapping[str, Any]) -> None:
         check_keys(arguments, list(parameters), f"{kind.__name__} setting")
 
 
-def build(value: Any) -> Any:
-    """The value, with an object in place of each mapping that has a `class_path`."""
+def build(value: Any, setting: str = "") -> Any:
+    """The value, with an object in place of each mapping that has a `class_path`.
+
+    A smoother or an architecture may also be a dotted name. The model itself makes the latter.
+    """
+    if setting in ("smoothing", "architecture") and isinstance(value, str) and "." in value:
+        value = {"class_path": value}
     if isinstance(value, list):
         return list(map(build, value))
     if not isinstance(value, Mapping):
         return value
     if "class_path" not in value:
-        return {key: build(item) for key, item in value.items()}
+        return {key: build(item, key) for key, item in value.items()}
     check_keys(value, ["class_path", "init_args"], "key")
     kind, arguments = find_class(value["class_path"]), value.get("init_args") or {}
+    if setting == "architecture":
+        if arguments:
+            raise ValueError("give an architecture's arguments as the model's options")
+        return kind
     check_arguments(kind, arguments)
     return kind(**build(arguments))

@@ -3,9 +3,12 @@
 import copy
 import inspect
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from torch import nn
 
 from seqprob.contracts import LanguageModel, Tagger
 from seqprob.evaluation.scoring import Protocol, check_protocol
@@ -55,8 +58,8 @@ def make_entries(models: Any, options: Options) -> list[Entry]:
             entries += _expand(group, given, options)
         except ValueError as error:
             raise ValueError(f"model {group}: {error}") from error
-    names = [entry.name for entry in entries]
-    if twice := next((name for name in names if names.count(name) > 1), None):
+    names = Counter(entry.name for entry in entries)
+    if twice := next((name for name, count in names.items() if count > 1), None):
         raise ValueError(f"two models have the name {twice!r}")
     if not any(entry.listed for entry in entries):
         raise ValueError("there are no models to compare")
@@ -71,7 +74,7 @@ def named(models: Any) -> dict[str, Any]:
     is_one = isinstance(models, str) or not isinstance(models, Iterable)
     result = {}
     for number, model in enumerate([models] if is_one else models, 1):
-        kind = type(model).__name__
+        kind = (model if isinstance(model, type) else type(model)).__name__
         if isinstance(model, Mapping):
             kind = str(model.get("class_path", "model")).rpartition(".")[2]
         name = os.fspath(model) if isinstance(model, str | os.PathLike) else f"{number}. {kind}"
@@ -81,7 +84,8 @@ def named(models: Any) -> dict[str, Any]:
 
 def _expand(group: str, given: Any, options: Options) -> Iterator[Entry]:
     if not isinstance(given, Mapping):
-        given = {"load" if isinstance(given, str | os.PathLike) else "model": given}
+        key = "load" if isinstance(given, str | os.PathLike) else "model"
+        given = {key: given() if isinstance(given, type) else given}
     check_keys(given, _KEYS, "key")
     if sum(key in given for key in _SOURCES) != 1:
         raise ValueError("give one of class_path, load and mix")
@@ -100,8 +104,39 @@ def _expand(group: str, given: Any, options: Options) -> Iterator[Entry]:
             _adopt(entry)
         elif "load" in spec:
             check_keys(spec["init_args"], ["tokenizer", "vocabulary", "encoding"], "ARPA setting")
+        yield from _parts_as_rows(entry, options)
         _seed(entry, options)
         yield entry
+
+
+def _parts_as_rows(entry: Entry, options: Options) -> list[Entry]:
+    """Make a `mix` of a mixture whose models are fitted or cut text in their own way.
+
+    They could not take the shared vocabulary, and unlisted rows need not.
+    """
+    if not entry.templates or (mixture := entry.model).kind() != "MixtureLM":
+        return []
+    parts = [part for part in mixture.modules() if isinstance(part, LanguageModel)]
+    own = [not is_unfitted(part) or bool(part._fixed or part._tokenizer) for part in parts]
+    if own[0] or not any(own):
+        return []
+    rows, spec = [], entry.spec
+    seeds = {"seeds": spec.pop("seeds")} if "seeds" in spec and _seeded_parts(mixture) else {}
+    written = spec["init_args"].get("models") or mixture.models
+    for number, (given, part) in enumerate(zip(written, mixture.models, strict=True), 1):
+        given = dict(given) if isinstance(given, Mapping) else {"model": given}
+        given |= {"listed": False, "protocol": entry.protocol}
+        given |= seeds if _seeded_parts(part) else {}
+        rows += _expand(f"{entry.name}, part {number}", given, options)
+    del spec["class_path"]
+    arguments = {name: value for name, value in mixture.settings().items() if name != "models"}
+    spec |= {"mix": [row.name for row in rows if row.name not in _mixed_in(rows)]}
+    spec["init_args"], entry.templates = arguments, []
+    return rows
+
+
+def _mixed_in(entries: list[Entry]) -> list[str]:
+    return [name for entry in entries for name in entry.spec.get("mix", ())]
 
 
 def _construct(entry: Entry) -> None:
@@ -125,13 +160,20 @@ def _adopt(entry: Entry) -> None:
         raise ValueError("to set or sweep settings, give a class_path in place of a model")
     entry.spec = {"class_path": classes.class_path(type(model)), **entry.spec}
     if is_unfitted(model):
-        entry.templates = [copy.deepcopy(model)]
+        # Fitted parts of a mixture may be large, and a fit leaves them as they are.
+        entry.templates = [copy.deepcopy(model, {id(part): part for part in fitted_parts(model)})]
     else:
         entry.ready = model
 
 
 def is_unfitted(model: object) -> bool:
     return isinstance(model, SavedModel) and model._vocabulary is None
+
+
+def fitted_parts(model: Any) -> list[SavedModel]:
+    """The model, if it is fitted, and the fitted models that it holds."""
+    parts = model.modules() if isinstance(model, nn.Module) else []
+    return [part for part in parts if isinstance(part, SavedModel) and not is_unfitted(part)]
 
 
 def _seed(entry: Entry, options: Options) -> None:

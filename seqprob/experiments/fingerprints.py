@@ -76,10 +76,10 @@ def _plain(value: Any) -> Any:
 
 def _state(value: Any) -> Any:
     if is_unfitted(value):
-        # The arguments themselves: `settings()` only names an object such as a user's smoother.
-        names = [name for name in inspect.signature(type(value)).parameters if name != "vocabulary"]
-        arguments = {name: getattr(value, name, None) for name in names}
-        return arguments, value._fixed, value._tokenizer
+        # `settings()` only names an object such as a user's smoother or architecture.
+        held = vars(value) | value._modules
+        names = [*inspect.signature(type(value)).parameters, "_body_class", "_fixed", "_tokenizer"]
+        return value.settings(), {name: held.get(name) for name in names}
     if isinstance(value, SavedModel):
         return value.state_dict()
     if isinstance(value, nn.ModuleList):

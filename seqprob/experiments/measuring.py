@@ -14,7 +14,7 @@ from seqprob.data import Corpus, Packed, Tokenizer
 from seqprob.data.corpus import merge_lists
 from seqprob.evaluation import AccuracyReport, PerplexityReport, accuracy
 from seqprob.evaluation.byte_costs import byte_costs
-from seqprob.evaluation.documents import DocumentScore, document_scores
+from seqprob.evaluation.documents import DocumentScore, Register, document_scores
 from seqprob.evaluation.perplexity import Tally
 from seqprob.evaluation.scoring import Protocol, event_scores, scored_pieces
 from seqprob.experiments.fingerprints import words_digest
@@ -86,6 +86,9 @@ def measure_language_model(
     if costs.isnan().any():
         raise ValueError("its scores are not numbers")
     orders = model.event_orders(encoded) if splits.train is None else None
+    documents = document_scores(pieces, vocabulary.unk_id)
+    if splits.test_documents:
+        documents = Register(splits.test_documents).place(documents)
     return Measurement(
         tally.report(),
         tokens,
@@ -96,7 +99,7 @@ def measure_language_model(
         torch.cat([charge.spelling for charge in charges]).neg().to_sparse(),
         torch.cat([charge.bytes for charge in charges]),
         None if orders is None else orders.cpu(),
-        list(document_scores(pieces, vocabulary.unk_id)),
+        list(documents),
     )
 
 

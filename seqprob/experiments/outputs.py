@@ -42,7 +42,7 @@ def prepare(output: PathLike, options: Options) -> Path:
 def write(result: "Comparison", folder: Path) -> None:
     _put(folder / "results.json", to_json(result.to_dict() | {PROVENANCE: result.provenance}))
     _put(folder / "results.csv", result.to_csv())
-    if scores := [(row.name, *score) for row in result.table_rows for score in row.documents]:
+    if scores := [(row.name, *s) for row in result.table_rows for s in row.documents]:
         _put(folder / "documents.csv", to_csv([("name", *DocumentScore._fields), *scores]))
     else:
         (folder / "documents.csv").unlink(missing_ok=True)

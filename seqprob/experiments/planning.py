@@ -8,11 +8,10 @@ from seqprob.contracts import LanguageModel, Tagger
 from seqprob.data import Corpus
 from seqprob.data.file_kinds import is_conllu
 from seqprob.data.sources import TagRequest
-from seqprob.experiments.entries import Entry, make_entries
+from seqprob.experiments.entries import Entry, fitted_parts, make_entries
 from seqprob.experiments.options import Options
 from seqprob.experiments.splits import Splits, chosen_tokenizer, read_splits
 from seqprob.models.loading import load
-from seqprob.models.saved import SavedModel
 from seqprob.runtime.files import inner_extension
 
 LANGUAGE_MODELS = {
@@ -49,10 +48,10 @@ def plan(options: Options) -> tuple[list[Entry], Splits, bool]:
     ready = [entry.ready for entry in entries if entry.ready is not None]
     mixes = any(entry.components for entry in entries)
     # Text held out of the training file would have been seen by a model that was fitted to it.
-    if any(isinstance(model, SavedModel) for model in ready):
+    if any(fitted_parts(entry.model) for entry in entries):
         if options.test is None:
             raise ValueError("to compare models that are already fitted, give the test text")
-        if mixes and options.valid is None:
+        if options.valid is None and any(_mixes_fitted(entry, entries) for entry in entries):
             raise ValueError("to mix models that are already fitted, give the validation text")
     if mixes and not fits and options.valid is None:
         raise ValueError("a mixture learns its weights on the validation text; give that")
@@ -67,6 +66,12 @@ def plan(options: Options) -> tuple[list[Entry], Splits, bool]:
     prose = not fits and not tagging and all(each.kind == "prose" for each in tokenizers)
     usual = tokenizers[0] if prose and tokenizers else None
     return entries, read_splits(options, fits, tags, usual), tagging
+
+
+def _mixes_fitted(entry: Entry, entries: Sequence[Entry]) -> bool:
+    parts = [other for other in entries if other.name in entry.components]
+    held = [*entry.templates, *(part.model for part in parts)]
+    return any(map(fitted_parts, held)) or any(_mixes_fitted(part, entries) for part in parts)
 
 
 def _is_tagged(options: Options) -> bool:

@@ -115,6 +115,10 @@ class Comparison:
             notes.append("Stream protocol: state carries through each document.")
         if self.metric is BITS_PER_BYTE:
             notes.append("The vocabularies differ, so only bits per byte compare.")
+        if self.metric is BITS_PER_BYTE and self._spaces_out_text:
+            notes.append("Punctuation is spaced out, which costs a model fitted to raw text.")
+        if path := self.splits.seen_test_file:
+            notes.append(f"{path} is both test and training text, which flatters the models.")
         spells = self.metric is not ACCURACY and any(
             row.report.oov and row.report.bits_per_byte for row in self.ranked
         )
@@ -131,6 +135,13 @@ class Comparison:
                 status = "failed" if row.error else "is unranked"
                 notes.append(f"{row.name} {status}: {row.error or row.unranked}.")
         return notes
+
+    @property
+    def _spaces_out_text(self) -> bool:
+        """Whether a ranked model that came fitted scores `prose` without having been cut so."""
+        ready = [row.entry.ready for row in self.ranked if row.entry.ready is not None]
+        kinds = {model.vocabulary.tokenizer.kind for model in ready}
+        return self.splits.tokenizer.kind == "prose" and bool(kinds - {"prose"})
 
     def __repr__(self) -> str:
         notes = "\n".join(map(printable, self.notes))

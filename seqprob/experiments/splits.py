@@ -9,6 +9,7 @@ from seqprob.contracts import LanguageModel
 from seqprob.data import UNK, Corpus, CorpusSource, TextFiles, Tokenizer, Vocabulary, as_corpus
 from seqprob.data.sources import TagRequest
 from seqprob.data.vocabulary import fixed_vocabulary
+from seqprob.evaluation.documents import Register
 from seqprob.evaluation.scoring import single_spaced
 from seqprob.experiments.options import Options
 
@@ -24,6 +25,7 @@ class Splits:
     Attributes:
         train: None if only saved models are compared, and it was not given. Likewise `valid`.
         tokenizer: That of the shared vocabulary.
+        test_documents: From the `Register` that read the test text, if one did.
     """
 
     options: Options
@@ -32,6 +34,7 @@ class Splits:
     valid: Corpus | None
     test: Corpus
     fixed: Vocabulary | None = None
+    test_documents: list[tuple[str | None, bool]] = field(default_factory=list)
     _cuts: dict[tuple[str, Tokenizer], Corpus] = field(default_factory=dict)
 
     def text(self, split: str, tokenizer: Tokenizer) -> Corpus:
@@ -68,6 +71,16 @@ class Splits:
         return Vocabulary.fit(train, tokenizer, min_count=min_count, max_size=self.options.max_size)
 
     @cached_property
+    def seen_test_file(self) -> str | None:
+        """A test file that is also trained on, as when it lies in the training folder."""
+        options = self.options
+        train, test = (as_files(text, options) for text in (options.train, options.test))
+        if train is None or test is None:
+            return None
+        seen = set(map(os.path.realpath, train.files))
+        return next((path for path in test.files if os.path.realpath(path) in seen), None)
+
+    @cached_property
     def spelling(self) -> LanguageModel | None:
         """What all the rows pay with for unknown words. Without text to learn from, it is flat."""
         from seqprob.models.spelling import fit_spelling
@@ -96,9 +109,14 @@ def read_splits(
     fixed = fixed_vocabulary(options.vocabulary, tokenizer, options.encoding, **cuts)
     tokenizer = Tokenizer.of(tokenizer) if fixed is None else fixed.tokenizer
     reader = Tokenizer("prose" if tokenizer.kind == "prose" else "whitespace")
+    register = Register()
     train, valid, test = (
-        None if source is None else _read(source, reader, tags, options)
-        for source in (options.train, options.valid, options.test)
+        None if source is None else _read(source, reader, tags, options, noted)
+        for source, noted in [
+            (options.train, None),
+            (options.valid, None),
+            (options.test, register),
+        ]
     )
     if built_in:
         from seqprob.experiments.python_docs import python_docs
@@ -116,7 +134,7 @@ def read_splits(
         train, test = train.split(_HELD_OUT)
     if needs_valid and train is not None:
         train, valid = train.split(_HELD_OUT)
-    return Splits(options, tokenizer, train, valid, test, fixed)
+    return Splits(options, tokenizer, train, valid, test, fixed, list(register.waiting))
 
 
 def chosen_tokenizer(options: Options, usual: Tokenizer | None = None) -> Tokenizer | None:
@@ -138,10 +156,17 @@ def as_files(source: Any, options: Options) -> TextFiles | None:
 
 
 def _read(
-    source: CorpusSource, reader: Tokenizer, tags: TagRequest | None, options: Options
+    source: CorpusSource,
+    reader: Tokenizer,
+    tags: TagRequest | None,
+    options: Options,
+    register: Register | None,
 ) -> Corpus:
     files = as_files(source, options)
-    corpus = as_corpus(source if files is None else files, reader, options.encoding, tags)
+    source, blocks = source if files is None else files, []
+    if register is not None and tags is None and not isinstance(source, Corpus):
+        blocks = list(register.read(source, reader, options.encoding))
+    corpus = Corpus.concatenate(blocks or [as_corpus(source, reader, options.encoding, tags)])
     if files is not None:  # a treebank's words too may be cut again
         corpus = replace(corpus, tokenizer=reader)
     return corpus if tags is None else corpus.map_tags(options.tag_map)

@@ -1,8 +1,11 @@
 """One entry for each combination of listed values."""
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
+
+_MOST_ROWS = 10_000
 
 
 def combinations(sweep: object) -> Iterator[dict[str, Any]]:
@@ -12,6 +15,8 @@ def combinations(sweep: object) -> Iterator[dict[str, Any]]:
     for name, values in sweep.items():
         if not isinstance(values, list | tuple | range) or not values:
             raise ValueError(f"the sweep of {name} must be a list of values, not {values!r}")
+    if (rows := math.prod(map(len, sweep.values()))) > _MOST_ROWS:
+        raise ValueError(f"its sweep has {rows:,} combinations, and the limit is {_MOST_ROWS:,}")
     return (dict(zip(sweep, values, strict=True)) for values in product(*sweep.values()))
 
 

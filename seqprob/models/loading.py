@@ -101,7 +101,7 @@ def _load_model_file(path: PathLike) -> SavedModel:
     except MemoryError:
         raise
     except UnknownKindError as error:
-        raise ValueError(f"{path} holds {error}") from None
+        raise ValueError(f"{path} holds {error}; commands take --import MODULE") from None
     except Exception as error:  # the settings reach constructors, which may fail in any way
         raise ValueError(f"{path} is damaged: {' '.join(str(error).split())}") from error
     return model.eval()

@@ -198,6 +198,48 @@ class Forgetful(sp.NGramLM):
         return {"seed": self.seed}
 
 
+def test_a_mixture_may_hold_fitted_models_or_cut_text_its_own_way(tmp_path):
+    def letters():
+        return sp.MixtureLM([sp.NGramLM(order, tokenizer="characters") for order in (1, 3)])
+
+    parts = [sp.NGramLM(order).fit(TRAIN) for order in (1, 2)]
+    nested = sp.MixtureLM([parts[0], sp.MixtureLM(parts)])
+    result = compare({"fitted": sp.MixtureLM(parts), "letters": letters(), "nested": nested})
+    expected = [sp.MixtureLM(parts).fit(valid=VALID), letters().fit(TRAIN, VALID)]
+    expected.append(nested.fit(valid=VALID))
+    assert [row.report.perplexity for row in result.rows] == pytest.approx(
+        [sp.perplexity(model, TEST).perplexity for model in expected]
+    )
+    assert sp.compare(None, VALID, TEST, [sp.MixtureLM(parts)]).train_tokens is None
+
+
+@pytest.mark.parametrize("own_words", [False, True])
+def test_a_mixtures_fitted_models_are_never_measured_on_their_training_text(own_words):
+    part = sp.NGramLM().fit(TRAIN)
+    mixture = sp.MixtureLM([part, part], vocabulary=part.vocabulary if own_words else None)
+    with pytest.raises(ValueError, match="give the test text"):
+        sp.compare(TRAIN, models=[mixture])
+    with pytest.raises(ValueError, match="give the validation text"):
+        sp.compare(TRAIN, test=TEST, models=[mixture])
+
+
+def test_a_mixtures_fit_is_reused_only_with_the_same_weights(tmp_path):
+    def reused(weights):
+        mixture = sp.MixtureLM([sp.NGramLM(1), sp.NGramLM(2)], weights)
+        return compare([mixture], output=tmp_path).best.reused
+
+    assert list(map(reused, ([1, 2], [1, 2], [2, 1], None))) == [False, True, False, False]
+
+
+def test_the_notes_say_what_makes_a_table_unfair(write, tmp_path):
+    write("a.txt", "\n".join(TRAIN))
+    test = write("b.txt", "\n".join(TEST))
+    assert "b.txt is both test and" in str(sp.compare(tmp_path, VALID, test, [sp.NGramLM]))
+    models = [sp.NGramLM, sp.NGramLM(tokenizer="characters").fit(TRAIN)]
+    assert "spaced out" in str(compare(models, tokenizer="prose"))
+    assert not any(note in str(compare(models)) for note in ("spaced out", "both test"))
+
+
 def test_seeds_are_averaged():
     result = compare({"random": Forgetful(), "n": ngram()}, seed=4, seeds=3)
     each = [alone(Forgetful(seed)) for seed in (4, 5, 6)]
@@ -263,6 +305,11 @@ def test_documents_are_scored_and_resampled(write):
     result = sp.compare(TRAIN, VALID, files, [sp.NGramLM()])
     assert result.to_dict()["resampled"] == {"documents": 10}
     assert result.best.documents == list(perplexity_by_document(result.best.model, files))
+
+
+def test_documents_keep_the_numbers_of_their_rows():
+    result = sp.compare(TRAIN, VALID, [{"text": t} for t in ("", "w1", None, "w2 w1")], [ngram()])
+    assert [score.tokens for score in result.best.documents] == [0, 2, 0, 3]
 
 
 def test_learning_curves_keep_the_vocabulary():

@@ -1,7 +1,6 @@
 """Experiment files, and the command that runs them."""
 
 import hashlib
-import io
 import json
 from pathlib import Path
 
@@ -118,13 +117,6 @@ def test_a_failed_row_is_printed_with_the_rest_and_sets_the_status(command, writ
     assert "1 of 2 models failed" in err
 
 
-def test_the_table_reaches_a_terminal_that_has_only_ascii(command, write, monkeypatch):
-    write("e.yaml", "models: {é: {class_path: NGramLM, sweep: {smoothing: [mle, katz]}}}")
-    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
-    assert command(f"e.yaml {TEXTS}")[0] == 0
-    assert terminal.buffer.getvalue().count(b"\\") == 2
-
-
 def test_a_tagged_file_gets_taggers(command, monkeypatch):
     from seqprob.experiments.planning import TAGGERS
 
@@ -150,6 +142,11 @@ def test_a_tagged_file_gets_taggers(command, monkeypatch):
         ("models: {a: {class_path: NGramLM, order: 2}}", "no key 'order'"),
         ("models: {a: {class_path: NGramLM, sweep: {order: 2}}}", "list of values"),
         ("models: {a: {class_path: NGramLM, sweep: {order: [2, 2]}}}", "two models"),
+        pytest.param(
+            f"models: {{a: {{class_path: HMM, sweep: {{seed: &n {[*range(101)]}, states: *n}}}}}}",
+            "10,201 combinations",
+            id="vast",
+        ),
         ("models: {a: {class_path: NGramLM, seeds: 2}}", "no seed"),
         ("models: {a: {class_path: NGramLM, init_args: {order: 0}}}", "order must"),
         ("models: {a: {class_path: nowhere.Model}}", "cannot import"),
