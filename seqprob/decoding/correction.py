@@ -1,6 +1,5 @@
 """Spelling correction in context, by the noisy channel (Mays et al. 1991)."""
 
-import os
 import random
 import re
 from collections import Counter
@@ -14,13 +13,14 @@ import torch
 from torch import Tensor
 
 from seqprob.contracts.language_model import LanguageModel, inference
-from seqprob.data import CorpusSource, Packed, TextFiles, Tokenizer, as_corpus, text_blocks
+from seqprob.data import CorpusSource, Packed, Tokenizer, as_corpus
 from seqprob.data.corpus import number_distinct
 from seqprob.decoding import lattices, typos
 from seqprob.decoding.lexicon import WORD
 from seqprob.decoding.proposals import CHUNK, FLOOR, Proposals, Proposer
 from seqprob.decoding.stepping import check_model
 from seqprob.decoding.tokens import as_texts
+from seqprob.evaluation.scoring import single_spaced
 from seqprob.ops.segments import offsets_of, owners, ranges
 from seqprob.runtime.checks import check_integer, check_number
 
@@ -101,15 +101,13 @@ class Corrector:
         """Misspell a fraction `rate` of a right text's words by one edit each, and correct it.
 
         Args:
-            corpus: A path, or sentences as strings.
+            corpus: The right text.
             rate: Of the words with two letters or more.
             seed: The same text and seed give the same typos, whatever the corrector.
         """
         check_number("rate", rate, 0, 1)
         check_integer("seed", seed, 0)
-        if isinstance(corpus, str | os.PathLike | TextFiles):
-            corpus = "".join(text_blocks(corpus)).split("\n")
-        right = list(map(_CHUNKS.findall, as_texts("the corpus", corpus)))  # type: ignore[arg-type]
+        right = list(map(_CHUNKS.findall, single_spaced(as_corpus(corpus, Tokenizer()))))
         letters = Counter(filter(str.islower, "".join(chain.from_iterable(right))))
         draw, alphabet = random.Random(seed), "".join(sorted(dict(letters.most_common(26))))
 

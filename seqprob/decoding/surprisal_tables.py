@@ -1,9 +1,11 @@
 """The surprisal of each line of a text, or of each token, a block at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeVar
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +17,7 @@ from seqprob.data.blocks import BLOCK_SIZE, as_lines
 from seqprob.data.encoding import encode_lines
 from seqprob.data.file_parts import Reading, file_parts
 from seqprob.decoding.stepping import check_model
-from seqprob.decoding.tokens import token_text
+from seqprob.decoding.tokens import as_texts, token_text
 from seqprob.evaluation.scoring import Protocol, check_protocol
 from seqprob.ops.segments import offsets_of, repeat
 from seqprob.runtime import ranks
@@ -25,9 +27,11 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Result = TypeVar("Result")
+LineSource = PathLike | TextFiles | Iterable[str] | Iterable[PathLike]
 
 # A block is a rank's share of the work, so a model that is slow by the token gets small ones.
 _BLOCK_BYTES, _SLOW_BLOCK_BYTES = BLOCK_SIZE // 4, BLOCK_SIZE // 64
+_LINE_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,7 @@ def _bits(log_probs: Tensor) -> Tensor:
 
 def surprisal(
     model: LanguageModel,
-    source: PathLike | TextFiles,
+    source: LineSource,
     per_token: bool = False,
     *,
     protocol: Protocol = "sentence",
@@ -127,7 +131,7 @@ def surprisal(
 
     Args:
         model: Any language model.
-        source: Files with a sentence on each line.
+        source: Files with a sentence on each line, or sentences as strings.
         per_token: Give a row for each token rather than for each line.
         protocol: `stream` carries the model's state through each document.
         bos: Whether each line starts a sentence.
@@ -140,7 +144,7 @@ def surprisal(
 def map_scored(
     render: Callable[[ScoredLines], Result],
     model: LanguageModel,
-    source: PathLike | TextFiles,
+    source: LineSource,
     protocol: Protocol,
     bos: bool,
     eos: bool,
@@ -150,16 +154,38 @@ def map_scored(
     check_protocol(protocol)
     if protocol == "stream" and not bos:
         raise ValueError("under the stream protocol every line starts a sentence")
-    files = source if isinstance(source, TextFiles) else TextFiles(source)
     size = _BLOCK_BYTES if model.sparse else _SLOW_BLOCK_BYTES
+    blocks, parts = _read(source, size)
     if protocol == "stream" and model.carries_state:  # each block needs the one before
-        return map(render, _streamed(model, files, size, eos)) if ranks.is_first() else iter(())
+        return map(render, _streamed(model, parts, eos)) if ranks.is_first() else iter(())
 
     def work(block: tuple[int, str]) -> Result:
         corpus = encode_lines(block[1], model.vocabulary.tokenizer)
         return render(_score(model, *block, corpus, bos, eos, False, None)[0])
 
-    return ranks.map_in_order(work, _numbered(text_blocks(files, block_size=size)))
+    return ranks.map_in_order(work, _numbered(blocks))
+
+
+def _read(source: Any, size: int) -> tuple[Iterator[str], Iterator[tuple[list[str], bool]]]:
+    """Two ways to read: blocks of lines; or runs of documents, and whether each run continues."""
+    if isinstance(source, Iterable) and not isinstance(source, str):
+        rest = iter(source)
+        first = list(islice(rest, 1))
+        source = chain(first, rest)
+        if not (first and isinstance(first[0], os.PathLike)):
+            batches = iter(lambda: list(islice(source, max(size // _LINE_BYTES, 1))), [])
+            blocks = map(_as_block, batches)
+            return blocks, (([text], True) for text in blocks)
+    files = source if isinstance(source, TextFiles) else TextFiles(source)
+    parts: Any = (part for path in files.files for part in file_parts(path, files, Reading(size)))
+    return text_blocks(files, block_size=size), ((as_lines(p.load()), p.continues) for p in parts)
+
+
+def _as_block(sentences: list[str]) -> str:
+    """A line for each sentence, in which a line break is a space."""
+    return "".join(
+        [s.replace("\r", " ").replace("\n", " ") + "\n" for s in as_texts("source", sentences)]
+    )
 
 
 def _numbered(blocks: Iterator[str]) -> Iterator[tuple[int, str]]:
@@ -170,21 +196,18 @@ def _numbered(blocks: Iterator[str]) -> Iterator[tuple[int, str]]:
 
 
 def _streamed(
-    model: LanguageModel, files: TextFiles, size: int, eos: bool
+    model: LanguageModel, parts: Iterable[tuple[list[str], bool]], eos: bool
 ) -> Iterator[ScoredLines]:
     first, carried = 1, None
-    for path in files.files:
-        for part in file_parts(path, files, Reading(size)):
-            documents = as_lines(part.load())  # type: ignore[arg-type]
-            lines = torch.tensor([document.count("\n") for document in documents])
-            if not (text := "".join(documents)):
-                continue
-            corpus = encode_lines(text, model.vocabulary.tokenizer)
-            corpus = replace(corpus, document_offsets=offsets_of(lines))
-            carried = carried if part.continues else None
-            scored, carried = _score(model, first, text, corpus, True, eos, True, carried)
-            first += len(corpus)
-            yield scored
+    for documents, continues in parts:
+        lines = torch.tensor([document.count("\n") for document in documents])
+        if not (text := "".join(documents)):
+            continue
+        corpus = encode_lines(text, model.vocabulary.tokenizer)
+        corpus = replace(corpus, document_offsets=offsets_of(lines), continues=continues)
+        scored, carried = _score(model, first, text, corpus, True, eos, True, carried)
+        first += len(corpus)
+        yield scored
 
 
 @inference
@@ -199,7 +222,7 @@ def _score(
     carried: State | None,
 ) -> tuple[ScoredLines, State | None]:
     filled, corpus = corpus.packed.lengths > 0, corpus.without_blanks()
-    sentences = model.vocabulary.encode(corpus)
+    sentences, carried = model.vocabulary.encode(corpus), carried if corpus.continues else None
     if not len(sentences):
         log_probs = torch.zeros(0)
     elif stream:

@@ -75,6 +75,7 @@ def test_measuring_counts_typos_and_spoiled_words():
     assert 60 < reports[0].typos == reports[1].typos < 120
     assert reports[0].fixed > max(reports[1].fixed, 0.85)
     assert reports[0].spoiled == 0
+    assert sp.Corrector(model).measure(sp.Corpus.from_sentences(TEXT), 0.2) == reports[0]
     wrong = sp.Corrector(model).measure(["the cat sat on teh mat"], 1e-9)
     assert (wrong.typos, wrong.spoiled, wrong.errors_left) == (0, 1 / 6, 1 / 6)
 

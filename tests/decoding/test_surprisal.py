@@ -41,6 +41,15 @@ def test_lines_and_tokens_agree_with_the_model(any_model, write, ends):
     assert tokens["word"][-1] == 6 + ends
 
 
+@pytest.mark.parametrize("protocol", ["sentence", "stream"])
+def test_sentences_score_as_the_lines_of_a_file_do(write, protocol):
+    model, path = sp.CacheLM().fit(TEXT), write("text", "\n".join(LINES))
+    expected = columns(model, path, True, protocol=protocol)
+    sentences = (line.replace(" ", "\n", 1) for line in LINES)
+    assert columns(model, sentences, True, protocol=protocol) == expected
+    assert columns(model, [path], True, protocol=protocol) == expected
+
+
 def test_colours_go_to_whole_words(good_model, write):
     path = write("text", "have a nice cold\n\nhave a nice day\n")
     odd, blank, usual = "".join(
