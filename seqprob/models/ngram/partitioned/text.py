@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -86,20 +86,20 @@ class Text:
     def _blocks(
         self, source: CorpusSource | Packed, tokenizer: Tokenizer, plan: Plan
     ) -> Iterator[_Block]:
-        size, total, opens = plan.block_size(tokenizer), 0, True
-        contents: Iterable[Any]
-        if isinstance(source, Packed):
-            contents = source.pieces(size // 4)
-        else:
-            contents = pending_blocks(source, tokenizer, block_size=size, cut_lines=True)
-        for number, content in enumerate(contents):
+        size, number, total, opens = plan.block_size(tokenizer), 0, 0, True
+        contents: Iterable[PendingBlock | Packed] = (
+            source.pieces(size // 4)
+            if isinstance(source, Packed)
+            else pending_blocks(source, tokenizer, block_size=size, cut_lines=True)
+        )
+        for content in contents:
             if isinstance(content, Packed):
                 closes, weight = True, content.event_count
             else:
                 closes, weight = not content.unfinished, content.size
                 plan.check_block(weight, tokenizer)
             yield _Block(number, content, opens, closes)
-            opens, total = closes, total + weight
+            number, opens, total = number + 1, closes, total + weight
         ranks.require_same(total)
 
     def _encode(
