@@ -56,6 +56,8 @@ def _suggest(
     prefixes = [""] * len(contexts)
     if args.complete:
         cuts = [max(context.rfind(" "), context.rfind("\t")) + 1 for context in contexts]
+        if model.vocabulary.tokenizer.kind == "prose":  # marks before the word are tokens
+            cuts = [len(context) - len(_last_word(context)) for context in contexts]
         prefixes = [context[cut:] for context, cut in zip(contexts, cuts, strict=True)]
         contexts = [context[:cut] for context, cut in zip(contexts, cuts, strict=True)]
     predicted = iter(sp.predict(model, contexts, args.top_k, prefix=prefixes))
@@ -66,6 +68,13 @@ def _suggest(
             yield sp.fill_gap(model, parts[0], parts[1], args.top_k, eos=not args.no_eos)
         else:
             yield next(predicted)
+
+
+def _last_word(text: str) -> str:
+    """The word that ends the text, perhaps cut off after an apostrophe or a hyphen."""
+    import regex
+
+    return regex.match(r"(?r)(?:\w+['’-])*\w*", text)[0]  # type: ignore[index]
 
 
 def _report(model: sp.LanguageModel, corpus: sp.TextFiles | list[str], args: Namespace) -> None:

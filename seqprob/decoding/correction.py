@@ -25,6 +25,8 @@ from seqprob.ops.segments import offsets_of, owners, ranges
 from seqprob.runtime.checks import check_integer, check_number
 
 _CHUNKS = re.compile(r"([^\s\ufeff]+)")
+_JOINS = re.compile(r"(-{2,}|\.{3,}|[—…]+)")
+_NO_PROSE = re.compile(r"^[-.]|[\d/\\@=_]")  # an option, a path, an address or code
 _MARGIN = 10.0  # nats behind the best, at which a hypothesis is dropped
 
 
@@ -89,7 +91,7 @@ class Corrector:
     def correct(self, text: Sequence[str]) -> list[str]: ...
     def correct(self, text: str | Sequence[str]) -> str | list[str]:
         """The corrected text, of any number of lines; or for several texts, a list."""
-        texts = [list(map(_CHUNKS.split, one.split("\n"))) for one in as_texts("text", text)]
+        texts = [list(map(_split, one.split("\n"))) for one in as_texts("text", text)]
         lines = list(chain.from_iterable(texts))
         chosen = _choose(self.model, self, [line[1::2] for line in lines])
         for line, chunks in zip(lines, chosen, strict=True):
@@ -107,7 +109,7 @@ class Corrector:
         """
         check_number("rate", rate, 0, 1)
         check_integer("seed", seed, 0)
-        right = list(map(_CHUNKS.findall, single_spaced(as_corpus(corpus, Tokenizer()))))
+        right = [_split(line)[1::2] for line in single_spaced(as_corpus(corpus, Tokenizer()))]
         letters = Counter(filter(str.islower, "".join(chain.from_iterable(right))))
         draw, alphabet = random.Random(seed), "".join(sorted(dict(letters.most_common(26))))
 
@@ -132,6 +134,19 @@ class Corrector:
             tally[False, True] / max(words - made, 1),
             (tally[True, True] + tally[False, True]) / words,
         )
+
+
+def _split(line: str) -> list[str]:
+    """Gaps and chunks in turn. A dash or an ellipsis parts words as a space does."""
+    parts = _CHUNKS.split(line)
+    if not _JOINS.search(line):
+        return parts
+    result = parts[:1]
+    for chunk, gap in zip(parts[1::2], parts[2::2], strict=True):
+        for piece in filter(None, [chunk] if _NO_PROSE.search(chunk) else _JOINS.split(chunk)):
+            result += piece, ""
+        result[-1] = gap
+    return result
 
 
 def _words_of(corpus: CorpusSource) -> Iterable[str]:

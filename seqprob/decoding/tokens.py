@@ -45,6 +45,20 @@ def as_texts(name: str, texts: str | Sequence[str]) -> list[str]:
     return items
 
 
+def _close_up_quotes(text: str, start: int) -> str:
+    """Straight quotation marks open and close in turn. Nothing before `start` changes."""
+    inside, spaces = set[str](), set()
+    for found in regex.finditer(r""""|(?<!\w)'|'(?!\w)""", text):
+        mark, at = found[0], found.start()
+        last = not regex.match(r" [^.,;:!?)]", text, pos=at + 1)
+        if at >= start - 1:
+            spaces.add(at - 1 if mark in inside or last else at + 1)
+            if text[at + 1 : at + 2] == " " and last:  # before a stop
+                spaces.add(at + 1)
+        inside ^= {mark}
+    return "".join(c for at, c in enumerate(text) if c != " " or at < start or at not in spaces)
+
+
 class TokenText:
     """How one vocabulary's tokens make text.
 
@@ -95,7 +109,8 @@ class TokenText:
         if self.kind == "whitespace":
             return texts
         kept, spaces = max(len(prompt) - 1, 0), regex.compile(_UNWRITTEN_SPACE)
-        return [text[:kept] + spaces.sub("", text[kept:]) for text in texts]
+        texts = [text[:kept] + spaces.sub("", text[kept:]) for text in texts]
+        return [_close_up_quotes(t, len(prompt)) if '"' in t or "'" in t else t for t in texts]
 
     @cached_property
     def _characters(self) -> list[str]:
