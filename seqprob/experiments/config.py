@@ -57,7 +57,7 @@ def parse_yaml(text: str, source: str) -> Any:
         return yaml.load(text, _Loader)
     except RecursionError:
         raise ValueError(f"{source}: its values are nested too deeply") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:  # the latter for a date such as 2020-13-45
         mark = getattr(error, "problem_mark", None)
         place = f"{source}, line {mark.line + 1}" if mark else source
         raise ValueError(f"{place}: {getattr(error, 'problem', None) or error}") from None

@@ -120,7 +120,8 @@ def _parts_as_rows(entry: Entry, options: Options) -> list[Entry]:
     own = [not is_unfitted(part) or bool(part._fixed or part._tokenizer) for part in parts]
     if own[0] or not any(own):
         return []
-    rows, spec = [], entry.spec
+    rows: list[Entry] = []
+    spec = entry.spec
     seeds = {"seeds": spec.pop("seeds")} if "seeds" in spec and _seeded_parts(mixture) else {}
     written = spec["init_args"].get("models") or mixture.models
     for number, (given, part) in enumerate(zip(written, mixture.models, strict=True), 1):

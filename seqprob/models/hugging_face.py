@@ -75,16 +75,23 @@ class HuggingFaceLM(LanguageModel):
         return tuple(part.expand(batch_size, *part.shape[1:]) for part in state)
 
     def step(self, state: State, ids: Tensor) -> State:
-        if not len(ids):
-            return state
+        return self.steps(state, ids[:, None])
+
+    def steps(self, state: State, ids: Tensor) -> State:
+        while ids.numel():
+            room = max(1, self.window - state[1].shape[1])
+            state, ids = self._extend(state, ids[:, :room]), ids[:, room:]
+        return state
+
+    def _extend(self, state: State, ids: Tensor) -> State:
         history, real, *past = _right_aligned(*state[1:])
-        history, real = torch.cat([history, ids[:, None]], 1), F.pad(real, (0, 1), value=1)
+        history, real = torch.cat([history, ids], 1), F.pad(real, (0, ids.shape[1]), value=1)
         if real.shape[1] > self.window:  # slide the full rows, and read afresh
             dropped = (real.sum(1, keepdim=True) > self.window) * (self.window // 2)
             real, order = (real * (real.cumsum(1) > dropped)).sort(stable=True)
             width = int(real.sum(1).max())
             history, real, past = history.gather(1, order)[:, -width:], real[:, -width:], []
-        return self._read(history, real, tuple(past))
+        return self._read(history, real, tuple(past), ids.shape[1])
 
     def next_sentence(self, state: State) -> State:
         return self.step(state, torch.full_like(state[1][:, 0], self.newline_id))
@@ -144,13 +151,13 @@ class HuggingFaceLM(LanguageModel):
             values[places[new]] = chosen[:, 0]
         return values
 
-    def _read(self, history: Tensor, real: Tensor, past: State) -> State:
-        """The state after `history[B, T]`. Any `past` has the keys and values of all but one."""
+    def _read(self, history: Tensor, real: Tensor, past: State, new: int = 1) -> State:
+        """The state after `history[B, T]`. Any `past` has the keys and values of all but `new`."""
         from transformers import DynamicCache
 
         if self._recurrent:
             return self._read_afresh(history, real.sum(1)), history, real
-        cache, unread = DynamicCache(), slice(-1 if past else 0, None)
+        cache, unread = DynamicCache(), slice(-new if past else 0, None)
         for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
             cache.update(keys, values, layer)
         output = self._run(
@@ -161,7 +168,8 @@ class HuggingFaceLM(LanguageModel):
             use_cache=True,
             logits_to_keep=1,
         )
-        past = tuple(part for layer in cache.layers for part in (layer.keys, layer.values))
+        layers: list[Any] = cache.layers
+        past = tuple(part for layer in layers for part in (layer.keys, layer.values))
         return output.logits[:, -1], history, real, *past
 
     def _read_afresh(self, history: Tensor, lengths: Tensor) -> Tensor:
