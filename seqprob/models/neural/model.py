@@ -188,9 +188,12 @@ class NeuralLM(TrainedModel, BaseLM):  # type: ignore[override]
 
     def start(self, batch_size: int, bos: bool = True) -> State:
         ids = torch.full((batch_size,), opening_id(self.vocabulary, bos), device=self.device)
-        return self._read(ids, None)
+        return self._read(ids[:, None], None)
 
     def step(self, state: State, ids: Tensor) -> State:
+        return self._read(ids[:, None], state[1:])
+
+    def steps(self, state: State, ids: Tensor) -> State:
         return self._read(ids, state[1:])
 
     def next_sentence(self, state: State) -> State:
@@ -232,8 +235,8 @@ class NeuralLM(TrainedModel, BaseLM):  # type: ignore[override]
         return self.in_length_batches(sentences, score, events)
 
     def _read(self, ids: Tensor, memory: State | None) -> State:
-        features, memory = self.network(ids[:, None], memory)
-        return self.network.drop(features)[:, 0], *memory
+        features, memory = self.network(ids, memory)
+        return self.network.drop(features[:, -1:])[:, 0], *memory
 
 
 def _checked(body_class: type[Architecture], options: Any) -> dict[str, Any] | None:
