@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 from seqprob.data import Corpus, CorpusSource, Packed, TextFiles, Tokenizer, Vocabulary
 from seqprob.models.ngram.counts import NGramCounts, spared_fraction
 from seqprob.models.ngram.estimation import as_plain_data, choose_parameters, estimate
-from seqprob.models.ngram.partitioned.plan import Plan
+from seqprob.models.ngram.partitioned.plan import GPU_LIBRARIES, Plan
 from seqprob.models.ngram.partitioned.text import Text
 from seqprob.models.ngram.smoothers import Smoother
 from seqprob.models.ngram.tuning import is_tuned
@@ -63,7 +63,13 @@ class Fit:
         tuned, cut = is_tuned(self.smoother), max(self.min_counts, default=1) > 1
         train = TextFiles(train) if isinstance(train, str | os.PathLike) else train
         size = train.size if isinstance(train, TextFiles) and self.vocabulary is None else 0
-        plan = Plan(Budget(self.memory), self.order, self.device, tuned, cut, size)
+        budget = Budget(self.memory)
+        if self.device.type == "cuda" and budget.given and budget.spare() < 2 * GPU_LIBRARIES:
+            fitted = replace(self, device=torch.device("cpu")).run(train, valid)
+            if fitted is None or self.for_file:
+                return fitted
+            return fitted._replace(tables=_moved(fitted.tables, self.device))
+        plan = Plan(budget, self.order, self.device, tuned, cut, size)
         with Scratch(self.temp_dir) as scratch:
             read = self._read(train, plan, scratch)
             vocabulary, held_out = read.vocabulary, None

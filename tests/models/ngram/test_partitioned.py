@@ -187,6 +187,13 @@ def test_mistakes_show_before_the_text_is_read(tmp_path):
         sp.NGramLM().fit(unread(), temp_dir=tmp_path / "missing")
 
 
+def test_long_words_count_against_the_budget(monkeypatch):
+    monkeypatch.setattr("seqprob.runtime.budget.resident_bytes", lambda: 0)
+    lines = ["\u8a9e" * 1000 + str(i) for i in range(9000)]
+    with pytest.raises(ValueError, match="9,000 long words"):
+        sp.NGramLM().fit(lines, memory="240M")
+
+
 def test_by_default_the_free_memory_decides(monkeypatch):
     train = TRAIN * 12
     expected = whole(train, order=30)

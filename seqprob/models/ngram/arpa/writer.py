@@ -11,10 +11,11 @@ from seqprob.data.tokenizer import split_fields
 from seqprob.models.ngram.arpa.header import format_header
 from seqprob.models.ngram.arpa.numbers import MAX_FIELD_BYTES, format_lines
 from seqprob.ops.trie import BackoffTables
+from seqprob.ops.trie.tables import CPU_CHUNK
 from seqprob.runtime import memory, ranks
 from seqprob.runtime.files import PathLike, atomic_output
 from seqprob.runtime.progress import progress
-from seqprob.runtime.threads import parallel_stream
+from seqprob.runtime.threads import even_ranges, parallel_stream, thread_count
 
 
 def write_arpa(path: PathLike, tables: BackoffTables, vocabulary: Vocabulary) -> None:
@@ -32,6 +33,8 @@ def _write(path: PathLike, tables: BackoffTables, vocabulary: Vocabulary) -> Non
     trie, lengths = tables.trie, np.diff(spellings.bounds)[:, 0]
     counts = np.diff(trie.starts).tolist()
 
+    size = min(CPU_CHUNK, 4 * CPU_CHUNK // thread_count())  # every thread works some chunks ahead
+
     def lines(order: int, rows: slice) -> memoryview:
         ngrams = trie.ngrams(rows).contiguous().numpy()
         log_probs = tables.log_probs.at(order, rows).numpy()
@@ -45,7 +48,8 @@ def _write(path: PathLike, tables: BackoffTables, vocabulary: Vocabulary) -> Non
         file.write(format_header(counts, vocabulary.tokenizer).encode())
         for order in tables.orders():
             file.write(f"\n\\{order}-grams:\n".encode())
-            chunks = trie.row_chunks(order)
+            start = trie.starts[order - 1]
+            chunks = [slice(start + a, start + b) for a, b in even_ranges(counts[order - 1], size)]
             for text in parallel_stream(partial(lines, order), chunks):
                 file.write(text)
                 memory.release_mapped()

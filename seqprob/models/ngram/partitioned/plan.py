@@ -4,6 +4,7 @@ The bytes for each item allow for the worst text, in which no n-gram occurs twic
 """
 
 from dataclasses import dataclass
+from itertools import filterfalse
 
 import torch
 
@@ -15,6 +16,10 @@ from seqprob.runtime import ranks
 from seqprob.runtime.budget import MIB, Budget, free_bytes
 from seqprob.runtime.threads import thread_count
 
+GPU_LIBRARIES = 1024 * MIB
+"""Host memory for the kernels that CUDA and Triton load on first use. It is a guess."""
+
+_CHARACTER, _ESCAPED_CHARACTER = 5, 16
 _LEAST_WORK = 48 * MIB
 _LEAST_BLOCK = 1 << 16
 _TOKENISING = {"whitespace": 16, "prose": 40, "characters": 64, "subwords": 256}  # a byte of text
@@ -75,6 +80,7 @@ class Plan:
         self._optimiser = OPTIMISER_BYTES * tuned
         self._likely_words = max(int(_HEAPS * text_bytes**0.5), _FEW_WORDS)
         self._tuning = _TUNED_ORDER * order * tuned
+        self._spellings = 0
         self._threads = max(ranks.gather(thread_count()))
         sorting = 80 * (device.type != "cpu")
         self._counted_token = max(32 + 24 * (order - 1), 48) + sorting
@@ -90,15 +96,21 @@ class Plan:
         return _READ_WORD * (likely - words) + (_NEW_WORD + _SMOOTHED_WORD) * likely + self._tuning
 
     def _spare(self, words: int) -> int:
-        spare = self.budget.spare() - _SMOOTHED_WORD * words
+        spare = self.budget.spare() - _SMOOTHED_WORD * words - self._spellings
         if self._device.type == "cuda":
-            spare = min(spare, *ranks.gather(free_bytes(self._device) * 3 // 4))
+            spare = min(spare - GPU_LIBRARIES, *ranks.gather(free_bytes(self._device) * 3 // 4))
         return max(spare, _LEAST_WORK)
 
     def block_size(self, tokenizer: Tokenizer) -> int:
         """The bytes of text that a thread tokenises at once."""
         size = self._reading // (self._threads * (_TOKENISING[tokenizer.kind] + _READ_AHEAD))
         return max(min(size, BLOCK_SIZE // min(ranks.world_size(), 8)), _LEAST_BLOCK)
+
+    def is_outsize(self, size: int, tokenizer: Tokenizer) -> bool:
+        """Whether a block is too large for every thread to tokenise one like it."""
+        return (
+            size * (_TOKENISING[tokenizer.kind] + _READ_AHEAD) * self._threads > 3 * self._reading
+        )
 
     def check_block(self, size: int, tokenizer: Tokenizer) -> None:
         """A block may be larger than was asked, if it holds a text that cannot be cut."""
@@ -118,6 +130,14 @@ class Plan:
             using = _SMOOTHED_WORD * words + _LEAST_WORK + self._optimiser
             purpose = f"for the {words:,} distinct words of this text"
             self.budget.require(making or using, purpose, (making and using) + self._tuning)
+
+    def check_spellings(self, words: list[str]) -> None:
+        """Indexing and saving a vocabulary copy its text, which long words make large."""
+        escaped = sum(map(len, filterfalse(str.isascii, words)))
+        self._spellings = _CHARACTER * sum(map(len, words)) + _ESCAPED_CHARACTER * escaped
+        if self._spellings > _LEAST_WORK:
+            purpose = f"for the {len(words):,} long words of this text"
+            self.budget.require(self._spellings, purpose, self._later(len(words)) + _LEAST_WORK)
 
     def check_counts(self, rows: int) -> None:
         """Counts that are given whole are smoothed whole."""

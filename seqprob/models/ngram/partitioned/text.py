@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import pairwise
+from itertools import chain, groupby, pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class _Block(NamedTuple):
     opens: bool
     """Whether it starts with a new sentence."""
     closes: bool
+    outsize: bool
 
 
 class Text:
@@ -65,8 +67,12 @@ class Text:
         tokenizer = words.tokenizer if isinstance(words, Vocabulary) else words
         found, sizes = Words(tokenizer, plan), []
         blocks = ranks.share(self._blocks(source, tokenizer, plan))
+        encoded = chain.from_iterable(
+            (map if outsize else parallel_stream)(self._encode, run)
+            for outsize, run in groupby(blocks, attrgetter("outsize"))
+        )
         with progress("Reading") as advance:
-            for number, stream, sentences, listed in parallel_stream(self._encode, blocks):
+            for number, stream, sentences, listed in encoded:
                 self._keep(found.number(number, *listed).take(stream) if listed else stream)
                 sizes.append((number, len(stream), sentences))
                 advance(1)
@@ -98,7 +104,7 @@ class Text:
             else:
                 closes, weight = not content.unfinished, content.size
                 plan.check_block(weight, tokenizer)
-            yield _Block(number, content, opens, closes)
+            yield _Block(number, content, opens, closes, plan.is_outsize(weight, tokenizer))
             number, opens, total = number + 1, closes, total + weight
         ranks.require_same(total)
 

@@ -54,6 +54,7 @@ class Words:
         own = list(self._tally.numbers)
         own_counts, self._tally = self._tally.counts[: len(own)], _Tally()
         words, counts = self._of_all_ranks(own, own_counts)
+        self._plan.check_spellings(words)
         self._plan.check_vocabulary(len(words), made=False)
         vocabulary = Vocabulary.from_counts(
             words,
