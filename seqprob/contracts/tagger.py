@@ -21,7 +21,7 @@ from seqprob.data.encoding import encode_lines, encode_sentences
 from seqprob.data.sources import TagRequest, prose_sentences
 from seqprob.data.tag_counts import TagCounts
 from seqprob.ops.lattice import Candidates
-from seqprob.ops.segments import offsets_of, split_list
+from seqprob.ops.segments import best_first_by_group, offsets_of, split_list
 from seqprob.runtime.checks import check_integer, check_number
 
 MAX_NBEST = 10_000
@@ -114,8 +114,7 @@ class Tagger(nn.Module, ABC):
         corpus = self._corpus(sentences)
         marginals = self.tag_marginals(corpus)
         tokens, scores = marginals.owners(), marginals.scores.clamp(max=1)
-        order = scores.argsort(descending=True, stable=True)
-        order = order[tokens[order].argsort(stable=True)]
+        order = best_first_by_group(scores, tokens)
         kept = scores[order] > threshold * scores[order[marginals.first[tokens]]]
         order = order[kept]
         pairs = list(zip(self._names(marginals.states[order]), scores[order].tolist(), strict=True))

@@ -32,6 +32,17 @@ def owners(lengths: Tensor) -> Tensor:
     return repeat(torch.arange(len(lengths), device=lengths.device), lengths)
 
 
+def places_within(lengths: Tensor) -> Tensor:
+    """For each element, its place in its own sequence, from 0."""
+    return ranges(torch.zeros_like(lengths), lengths)
+
+
+def best_first_by_group(scores: Tensor, groups: Tensor) -> Tensor:
+    """The order of rising `groups[N]`, and within each of falling `scores[N]`. Ties keep theirs."""
+    order = scores.argsort(descending=True, stable=True)
+    return order[groups[order].argsort(stable=True)]
+
+
 def with_markers(ids: Tensor, offsets: Tensor, opening: int | None, closing: int) -> Tensor:
     """Int32 `ids`, with `closing` after each sequence and `opening`, if given, before it."""
     extra = 1 if opening is None else 2
