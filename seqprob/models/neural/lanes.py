@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from seqprob.data import Packed
-from seqprob.ops.segments import offsets_of, ranges, repeat
+from seqprob.ops.segments import offsets_of, places_within, ranges, repeat
 from seqprob.training.batches import DivisibleBatches
 
 
@@ -40,7 +40,7 @@ class LaneBatches(DivisibleBatches):
     def part(self, rank: int, ranks: int) -> Iterator[Lanes | None]:
         order, device = torch.randperm(len(self._passages)), self._passages.ids.device
         counts = self._windows[order]
-        number = ranges(torch.zeros_like(counts), counts)
+        number = places_within(counts)
         starts = repeat(self._offsets[order], counts) + number * self._window
         sizes = (repeat(self._offsets[order + 1], counts) - starts).clamp(max=self._window + 1)
         bounds = torch.arange(self._lanes + 1) * len(starts) // self._lanes

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from seqprob.data import Packed, Vocabulary
-from seqprob.ops.segments import offsets_of, ranges, repeat
+from seqprob.ops.segments import offsets_of, places_within, ranges, repeat
 
 _CUT_EVERY_SENTENCES, _CUT_EVERY_PASSAGES = 32, 8
 
@@ -38,9 +38,7 @@ def windows(
         chosen = slice(_CUT_EVERY_SENTENCES - 1, None, _CUT_EVERY_SENTENCES)
         parts[chosen] = parts[chosen].clamp(min=2).minimum(lengths[chosen])
     starts = repeat(sentences.event_offsets[:-1], parts)
-    starts += (
-        ranges(torch.zeros_like(parts), parts) * repeat(lengths, parts) // repeat(parts, parts)
-    )
+    starts += places_within(parts) * repeat(lengths, parts) // repeat(parts, parts)
     return rows_from(sentences, vocabulary, starts)
 
 
