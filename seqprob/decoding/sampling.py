@@ -13,6 +13,7 @@ from seqprob.decoding.stepping import check_model, length_limit, rows_at_once
 from seqprob.decoding.tokens import as_texts, token_text
 from seqprob.ops.segments import offsets_of
 from seqprob.runtime.checks import check_integer, check_number
+from seqprob.runtime.generators import seeded_generator
 from seqprob.runtime.threads import even_ranges
 
 _BLOCK = 64
@@ -49,15 +50,9 @@ def generate(
     """
     check_model(model)
     check_integer("count", count, 0)
-    sampler = Sampler(model, seeded(seed, model.device), temperature, top_k, top_p, unknown)
+    generator = seeded_generator(seed, model.device)
+    sampler = Sampler(model, generator, temperature, top_k, top_p, unknown)
     return _generate(model, count, as_texts("prompt", prompt), sampler, max_length)
-
-
-def seeded(seed: int | None, device: torch.device) -> torch.Generator | None:
-    if seed is None:
-        return None
-    check_integer("seed", seed, 0, 2**63 - 1)
-    return torch.Generator(device).manual_seed(int(seed))
 
 
 @dataclass(frozen=True)

@@ -19,3 +19,8 @@ def check_number(
         lower = f"of {low:g} or more" if closed else f"above {low:g}"
         upper = "" if high == float("inf") else f" and below {high:g}"
         raise ValueError(f"{name} must be a number {lower}{upper}, not {value!r}")
+
+
+def check_seed(seed: object, name: str = "seed") -> None:
+    """Raise `ValueError` unless torch's generators take this seed."""
+    check_integer(name, seed, 0, 2**63 - 1)

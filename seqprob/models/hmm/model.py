@@ -17,7 +17,6 @@ from seqprob.data import (
     TokenizerSource,
     Vocabulary,
     VocabularySource,
-    as_corpus,
 )
 from seqprob.models.base import BaseLM
 from seqprob.models.hmm import given, inference
@@ -29,7 +28,8 @@ from seqprob.models.hmm.starts import starts
 from seqprob.models.tables import Tables
 from seqprob.ops.logspace import log_matmul, log_softmax
 from seqprob.ops.segments import split_list
-from seqprob.runtime.checks import check_integer, check_number
+from seqprob.runtime.checks import check_integer, check_number, check_seed
+from seqprob.runtime.generators import seeded_generator
 from seqprob.runtime.progress import progress
 
 _MOST_STATES = 4096
@@ -81,7 +81,7 @@ class HMM(BaseLM):
         check_integer("states", states, 1, _MOST_STATES)
         check_integer("iterations", iterations, 1)
         check_integer("restarts", restarts, 1)
-        check_integer("seed", seed, 0, 2**63 - 1)
+        check_seed(seed)
         check_number("tolerance", tolerance, 0, closed=True)
         check_number("transition_prior", transition_prior, 0, closed=True)
         check_number("emission_prior", emission_prior, 0, closed=True)
@@ -210,7 +210,7 @@ class HMM(BaseLM):
             raise ValueError(f"the lexicon names the state {min(unknown)!r}, which the model lacks")
 
         def encode(text: CorpusSource) -> Packed:
-            return vocabulary.encode(as_corpus(text, vocabulary.tokenizer)).to(self.device)
+            return vocabulary.encode_corpus(text).to(self.device)
 
         sentences, held_out = encode(train), None if valid is None else encode(valid)
         estimator = self._estimator(sentences, names, start.emissions.dtype)
@@ -290,10 +290,7 @@ class HMM(BaseLM):
         check_integer("max_length", max_length, 1)
         if not given.sums_to_one(self.log_tables, self.end):
             raise ValueError("cannot sample from partial tables, whose rows do not sum to 1")
-        generator = None
-        if seed is not None:
-            check_integer("seed", seed, 0, 2**63 - 1)
-            generator = torch.Generator(self.device).manual_seed(int(seed))
+        generator = seeded_generator(seed, self.device)
         drawn, states = inference.draw(self.log_tables, self.end, count, max_length, generator)
         words = map(self.vocabulary.words.__getitem__, drawn.ids.tolist())
         names = map(self.state_names.__getitem__, states.tolist())
