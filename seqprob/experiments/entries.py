@@ -15,7 +15,7 @@ from seqprob.evaluation.scoring import Protocol, check_protocol
 from seqprob.experiments import classes, sweeps
 from seqprob.experiments.options import Options, check_keys
 from seqprob.models.saved import SavedModel
-from seqprob.runtime.checks import check_integer
+from seqprob.runtime.checks import check_integer, check_seed
 
 _SOURCES = ("class_path", "load", "mix", "model")
 _KEYS = [*_SOURCES, "init_args", "sweep", "seeds", "protocol", "listed"]
@@ -191,7 +191,7 @@ def _seed(entry: Entry, options: Options) -> None:
         check_integer("seeds", count := 1 if seeds is None else seeds, 1, 1000)
         seeds = range(first, first + count)
     for seed in seeds:
-        check_integer("a seed", seed, 0, 2**63 - 1)
+        check_seed(seed, "a seed")
     if not seeds or len(set(seeds)) < len(seeds):
         raise ValueError(f"seeds must be different numbers, not {seeds}")
     entry.spec["seeds"] = list(seeds)

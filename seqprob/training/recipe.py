@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from seqprob.runtime.checks import check_integer, check_number
+from seqprob.runtime.checks import check_integer, check_number, check_seed
 
 _WARM_UP = 0.1
 _PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
@@ -40,7 +40,7 @@ class Recipe:
         check_number("learning_rate", self.learning_rate, 0)
         check_number("weight_decay", self.weight_decay, 0, closed=True)
         check_number("max_gradient_norm", self.max_gradient_norm, 0)
-        check_integer("seed", self.seed, 0, 2**63 - 1)
+        check_seed(self.seed)
         check_integer("patience", self.patience, 0)
         check_number("averaging", self.averaging, 0, closed=True)
         if self.precision not in _PRECISIONS:
