@@ -18,7 +18,7 @@ from seqprob.data import (
 )
 from seqprob.data.clitics import split_clitics
 from seqprob.data.encoding import encode_lines, encode_sentences
-from seqprob.data.sources import TagRequest, prose_sentences
+from seqprob.data.sources import TagRequest
 from seqprob.data.tag_counts import TagCounts
 from seqprob.ops.lattice import Candidates
 from seqprob.ops.segments import best_first_by_group, offsets_of, split_list
@@ -124,7 +124,9 @@ class Tagger(nn.Module, ABC):
 
     def cut_prose(self, text: str) -> Corpus:
         """Raw text as sentences to tag, with clitics cut off where the training text does so."""
-        lines = "".join(prose_sentences([text]))
+        from seqprob.data.prose import cut_sentences, whole_sentences
+
+        lines = "".join(map(cut_sentences, whole_sentences([text])))
         corpus = encode_lines(lines, Tokenizer("prose"), keep_markers=True).without_blanks()
         return split_clitics(corpus, lambda word: sum(self.tags_of(word).values()))
 

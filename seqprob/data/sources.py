@@ -76,7 +76,6 @@ def corpus_blocks(
     tags: TagRequest | None = None,
     *,
     block_size: int | None = None,
-    share: tuple[int, int] | None = None,
 ) -> Iterator[Corpus]:
     """A corpus in pieces of bounded size, without blank sentences. An empty one is an error.
 
@@ -86,18 +85,12 @@ def corpus_blocks(
         encoding: Of files, unless they come as `TextFiles`.
         tags: Read files as tagged text.
         block_size: About how many bytes of text make a block; 8 MiB by default.
-        share: `(r, n)` gives only the blocks r, r + n, r + 2n and so on, and tokenises no others.
-            Empty ones are then given too, so that each block's place in the whole is known.
     """
     source = _resolved(source, encoding)
-    pending = pending_blocks(source, tokenizer, encoding, tags, block_size=block_size)
-    if share is not None:
-        check_integer("the share", share[0], 0, share[1] - 1)
-        yield from parallel_stream(PendingBlock.read, islice(pending, share[0], None, share[1]))
-        return
     if isinstance(source, Corpus) and block_size is None and source.token_count:
         yield source.without_blanks()
         return
+    pending = pending_blocks(source, tokenizer, encoding, tags, block_size=block_size)
     block = None
     for block in read_blocks(pending):
         yield block
@@ -128,13 +121,6 @@ def as_corpus(
             blocks.append(block)
             advance(1)
     return Corpus.concatenate(blocks)
-
-
-def prose_sentences(blocks: Iterable[str]) -> Iterator[str]:
-    """Raw text in blocks of whole lines, as blocks with one sentence a line."""
-    from seqprob.data import prose
-
-    return map(prose.cut_sentences, prose.whole_sentences(blocks))
 
 
 def _checked(block_size: int | None) -> int:

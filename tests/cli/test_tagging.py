@@ -3,7 +3,7 @@ import json
 import pytest
 
 import seqprob as sp
-from seqprob.data import sources
+from seqprob.data import prose
 from tests.models.taggers.samples import TEST, TRAIN, pairs
 
 
@@ -57,7 +57,8 @@ def test_prose_without_blank_lines_is_tagged_in_blocks_too(cli, write, monkeypat
     monkeypatch.setattr("seqprob.cli.tag._BLOCK_BYTES", 50)
     monkeypatch.setattr("seqprob.data.prose._LONG_PARAGRAPH", 20)
     assert cli("tag tagger prose.txt --input prose").out == whole
-    assert max(map(len, sources.prose_sentences(["One. Two\n"] * 50))) < 50
+    runs = prose.whole_sentences(["One. Two\n"] * 50)
+    assert max(map(len, map(prose.cut_sentences, runs))) < 50
 
 
 def test_folders_and_tables_are_tagged_in_order(cli, write, tmp_path):

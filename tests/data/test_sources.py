@@ -6,7 +6,7 @@ import sys
 import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from itertools import pairwise
+from itertools import islice, pairwise
 from threading import Thread
 
 import fsspec
@@ -107,10 +107,10 @@ def test_shares_make_up_the_whole_and_tokenise_nothing_else(sources, monkeypatch
         calls.clear()
         ordered = {}
         for rank in range(3):
-            own = corpus_blocks(source, Tokenizer(), block_size=8, share=(rank, 3))
+            pending = pending_blocks(source, Tokenizer(), block_size=8)
+            own = [block.read() for block in islice(pending, rank, None, 3)]
             ordered |= {3 * j + rank: block for j, block in enumerate(own)}
         assert joined(ordered[place] for place in range(len(calls))) == DOCUMENTS
-    assert list(corpus_blocks(["a"], Tokenizer(), share=(1, 2))) == []
 
 
 def test_datasets_and_data_frames_are_read_by_column():
