@@ -53,6 +53,17 @@ class TextFiles:
         return f"TextFiles({self.name!r}: {len(self.files):,} files)"
 
 
+def as_text_files(
+    source: object, encoding: str = "utf-8", column: str | None = None
+) -> TextFiles | None:
+    """A corpus as files, if it is a path, a list of `Path` objects, or `TextFiles` already."""
+    if isinstance(source, str | os.PathLike):
+        return TextFiles(source, encoding, column)
+    if isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike):
+        return TextFiles(source, encoding, column)
+    return source if isinstance(source, TextFiles) else None
+
+
 def _without_cards(files: list[str]) -> list[str]:
     """Beside tables, a README or a licence describes the data and is no part of it."""
     if len(files) == 1 or TABLE_EXTENSIONS.isdisjoint(map(inner_extension, files)):

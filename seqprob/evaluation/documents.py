@@ -1,20 +1,20 @@
 """Perplexity document by document, for filtering a corpus."""
 
-import os
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from seqprob.contracts import LanguageModel
-from seqprob.data import Corpus, CorpusSource, Packed, TextFiles, Tokenizer
+from seqprob.data import Corpus, CorpusSource, Packed, Tokenizer
 from seqprob.data.blocks import BLOCK_SIZE, Parsed, PendingBlock, gather_parts
 from seqprob.data.file_parts import Reading, file_parts
 from seqprob.data.sources import pending_blocks, read_blocks
+from seqprob.data.text_files import as_text_files
 from seqprob.evaluation.perplexity import Tally
 from seqprob.evaluation.scoring import Protocol, ScoredPiece, scored_pieces
 from seqprob.runtime.threads import parallel_stream
@@ -89,20 +89,17 @@ class Register:
 
 
 def _blocks_by_file(
-    source: Any, tokenizer: Tokenizer, encoding: str
+    source: CorpusSource, tokenizer: Tokenizer, encoding: str
 ) -> Iterator[tuple[str | None, PendingBlock]]:
-    listed = isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike)
-    if listed or isinstance(source, str | os.PathLike):
-        source = TextFiles(source, encoding)
-    if not isinstance(source, TextFiles):
+    if (files := as_text_files(source, encoding)) is None:
         yield from ((None, block) for block in pending_blocks(source, tokenizer, encoding))
         return
-    for path in source.files:
-        parts = file_parts(path, source, Reading(BLOCK_SIZE, tokenizer))
+    for path in files.files:
+        parts = file_parts(path, files, Reading(BLOCK_SIZE, tokenizer))
         run = None
         for run in gather_parts(parts, BLOCK_SIZE):
             yield path, PendingBlock(run, tokenizer)
-        if run is None and len(source.files) > 1:
+        if run is None and len(files.files) > 1:
             warnings.warn(f"{path} is empty", stacklevel=2)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from seqprob.contracts import LanguageModel
 from seqprob.data import UNK, Corpus, CorpusSource, TextFiles, Tokenizer, Vocabulary, as_corpus
 from seqprob.data.sources import TagRequest
+from seqprob.data.text_files import as_text_files
 from seqprob.data.vocabulary import fixed_vocabulary
 from seqprob.evaluation.documents import Register
 from seqprob.evaluation.scoring import single_spaced
@@ -148,11 +149,8 @@ def chosen_tokenizer(options: Options, usual: Tokenizer | None = None) -> Tokeni
 
 
 def as_files(source: Any, options: Options) -> TextFiles | None:
-    """The source as files, if that is what it is."""
-    is_list = isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike)
-    if is_list or isinstance(source, str | os.PathLike):
-        return TextFiles(source, options.encoding, options.column)
-    return source if isinstance(source, TextFiles) else None
+    """The source as files to be read as the options say, if that is what it is."""
+    return as_text_files(source, options.encoding, options.column)
 
 
 def _read(
