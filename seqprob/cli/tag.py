@@ -12,6 +12,7 @@ from jsonargparse import Namespace
 
 import seqprob as sp
 from seqprob.cli import parser as options
+from seqprob.cli.lines import add_input, require_some
 from seqprob.contracts.tagger import MAX_NBEST
 from seqprob.data import tagged, text_blocks
 from seqprob.data.blocks import Part, Texts, as_lines
@@ -33,7 +34,7 @@ _FORMATS = ("word/TAG", "word_TAG", "conllu", "columns", "json")
 
 def add_arguments(parser: options.Parser) -> None:
     options.add_model(parser)
-    parser.add_argument("files", nargs="*", default=["-"], help=options.TEXT_HELP)
+    add_input(parser)
     parser.add_argument(
         "--input",
         choices=_INPUTS,
@@ -63,20 +64,16 @@ def run(args: Namespace) -> None:
     if not isinstance(tagger, sp.Tagger):
         raise ValueError(f"{args.model} is no tagger; make one with `seqprob fit tagger`")
     source = options.text_source(args, args.files or "-")
-    for text in ranks.map_in_order(operator.call, _tasks(tagger, source, args)):
+    tasks = require_some(_tasks(tagger, source, args), source)
+    for text in ranks.map_in_order(operator.call, tasks):
         # Files and pipes get the words as they are, and a terminal nothing that it would act on.
         sys.stdout.write(printable(text, keep="\t\n") if sys.stdout.isatty() else text)
         sys.stdout.flush()
 
 
 def _tasks(tagger: sp.Tagger, source: sp.TextFiles, args: Namespace) -> Iterator[Task]:
-    empty = True
     for number, path in enumerate(source.files, 1):
-        for task in _file_tasks(tagger, path, source, args, number == len(source.files)):
-            empty = False
-            yield task
-    if empty and source.files != ["-"]:
-        raise ValueError(f"{source.name} is empty")
+        yield from _file_tasks(tagger, path, source, args, last=number == len(source.files))
 
 
 def _file_tasks(
@@ -96,11 +93,8 @@ def _file_tasks(
         yield from (partial(_tag_lines, tagger, text, args) for text in texts)
         return
     tags = -1 if kind == "columns" else _conllu_column(tagger, args)
-    layout, in_place, ended = (
-        tagged.choose_layout(path, start, tags),
-        args.format in (None, kind),
-        True,
-    )
+    layout = tagged.choose_layout(path, start, tags)
+    in_place, ended = args.format in (None, kind), True
     for lines in tagged.sentence_runs(path, texts, layout):
         ended = lines.text.endswith(b"\n\n")
         yield partial(_tag_in_place if in_place else _tag_words_of, tagger, layout, lines, args)
@@ -117,9 +111,8 @@ def _input_kind(path: str, start: str, source: sp.TextFiles) -> str:
 
 
 def _tag_lines(tagger: sp.Tagger, text: str, args: Namespace) -> str:
-    return _written(
-        tagger, encode_lines(text, tagger.vocabulary.tokenizer, keep_markers=True), args
-    )
+    corpus = encode_lines(text, tagger.vocabulary.tokenizer, keep_markers=True)
+    return _written(tagger, corpus, args)
 
 
 def _tag_prose(tagger: sp.Tagger, part: Part, args: Namespace) -> str:
@@ -146,14 +139,14 @@ def _conllu_column(tagger: sp.Tagger, args: Namespace) -> str:
 
 
 def _written(tagger: sp.Tagger, corpus: sp.Corpus, args: Namespace) -> str:
-    if args.format != "json":
-        place: dict[Any, Any] = {
-            "conllu": _conllu_column(tagger, args),
-            "columns": -1,
-            None: "word/TAG",
-        }
-        layout = tagged.named_layout(place.get(args.format, args.format))
-        return layout.write(tagger.tag_corpus(corpus))
+    if args.format == "json":
+        return _json_lines(tagger, corpus, args)
+    places: dict[str, tagged.Tags] = {"conllu": _conllu_column(tagger, args), "columns": -1}
+    name = args.format or "word/TAG"
+    return tagged.named_layout(places.get(name, name)).write(tagger.tag_corpus(corpus))
+
+
+def _json_lines(tagger: sp.Tagger, corpus: sp.Corpus, args: Namespace) -> str:
     fields: dict[str, Any] = {"words": corpus, "tags": tagger.tag(corpus)}
     if args.confidence:
         fields["confidence"] = tagger.confidences(corpus)

@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,6 +22,12 @@ from seqprob.runtime.progress import progress
 from seqprob.runtime.threads import parallel_stream
 
 _BLOCK_BYTES = 1 << 21
+# The report's fields for the last two rows of `_tallies`.
+_SHARES = (
+    *("accuracy", "known", "unknown", "ambiguous", "sentence_accuracy"),
+    *("baseline", "baseline_known", "baseline_unknown", "baseline_ambiguous"),
+    "baseline_sentence_accuracy",
+)
 
 
 class Confusion(NamedTuple):
@@ -103,15 +109,19 @@ def accuracy(
             stacklevel=3,
         )
     right, found, real = spans.tolist()
-    span_shares = [right / max(found, 1), right / max(real, 1), 2 * right / max(found + real, 1)]
     commonest_first = sorted(confusions, key=lambda pair: (-confusions[pair], pair))
-    fields: list[Any] = [
-        *(totals[1:].double() / totals[0]).flatten().tolist(),
-        *(tokens, unknown, ambiguous, sentences),
-        *(span_shares if has_spans else [None] * 3),
-        [Confusion(*pair, confusions[pair]) for pair in commonest_first],
-    ]
-    return AccuracyReport(*fields)
+    shares = (totals[1:].double() / totals[0]).flatten().tolist()
+    return AccuracyReport(
+        **dict(zip(_SHARES, shares, strict=True)),
+        tokens=tokens,
+        unknown_tokens=unknown,
+        ambiguous_tokens=ambiguous,
+        sentences=sentences,
+        span_precision=right / max(found, 1) if has_spans else None,
+        span_recall=right / max(real, 1) if has_spans else None,
+        span_f1=2 * right / max(found + real, 1) if has_spans else None,
+        confusions=[Confusion(*pair, confusions[pair]) for pair in commonest_first],
+    )
 
 
 def _own_blocks(

@@ -13,12 +13,9 @@ _SPAN_TAG = re.compile(r"([BIESLU])(?:[-_](.+))?")
 
 def span_role(tag: str) -> tuple[str, str | None]:
     """A tag's place in its span, as B, I, E, S or O, and the kind of span."""
-    match = _SPAN_TAG.fullmatch(tag)
-    return (
-        ("O", None)
-        if match is None
-        else ({"L": "E", "U": "S"}.get(match[1], match[1]), match[2] or "")
-    )
+    if (match := _SPAN_TAG.fullmatch(tag)) is None:
+        return "O", None
+    return {"L": "E", "U": "S"}.get(match[1], match[1]), match[2] or ""
 
 
 def are_span_tags(tags: Sequence[str]) -> bool:
