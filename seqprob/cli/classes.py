@@ -7,7 +7,8 @@ from typing import get_args
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
+from seqprob.cli.parser import Parser
 from seqprob.models.classes.files import Layout
 from seqprob.runtime.devices import resolve_device
 from seqprob.runtime.files import inner_extension
@@ -18,7 +19,7 @@ _log = logging.getLogger(__name__)
 _CLUSTERING = "classes", "sweeps"
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     parser.add_argument("text", nargs="*", help=f"What to cluster. {options.TEXT_HELP}")
     parser.add_argument("--model", help="In place of text, a saved class model.")
     parser.add_argument("--classes", type=int, help="How many to form; by default 256.")

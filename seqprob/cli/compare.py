@@ -7,8 +7,8 @@ from typing import Any, Literal
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
-from seqprob.cli import tagging
+from seqprob.cli import options, tagging
+from seqprob.cli.parser import Parser
 from seqprob.evaluation.scoring import Protocol
 from seqprob.experiments import Options
 from seqprob.experiments.config import find_experiment, parse_yaml, read_experiment
@@ -17,7 +17,7 @@ from seqprob.experiments.entries import named
 from seqprob.runtime.terminal import to_json
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "inputs",
         nargs="*",

@@ -5,12 +5,13 @@ import logging
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
+from seqprob.cli.parser import Parser
 
 _log = logging.getLogger(__name__)
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     options.add_model(parser)
     parser.add_argument("output", help="A name that ends in .arpa, .arpa.gz ... or .safetensors.")
     parser.add_argument("--prune", type=float, help="A relative-entropy threshold, such as 1e-7.")

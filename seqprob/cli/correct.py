@@ -7,13 +7,14 @@ from functools import partial
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
 from seqprob.cli.lines import add_input, require_some
+from seqprob.cli.parser import Parser
 from seqprob.data import text_blocks
 from seqprob.runtime.terminal import printable, to_json
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     options.add_model(parser)
     add_input(parser)
     parser.add_argument("--words", help="A text or word list whose words may be chosen.")
@@ -34,8 +35,7 @@ def run(args: Namespace) -> None:
         options.text_source(args, args.files or "-"),
         options.text_source(args, args.words),
     )
-    model = options.load_model(args, args.model)
-    options.require_language_model(model, args.model)
+    model = options.load_language_model(args, args.model)
     settings = {name: args[name] for name in ("error_rate", "candidates", "beam")}
     corrector = sp.Corrector(model, words, context=not args.no_context, **settings)
     blocks = require_some(text_blocks(source, block_size=1 << 21), source)

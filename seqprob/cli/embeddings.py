@@ -6,14 +6,15 @@ from typing import Any
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
+from seqprob.cli.parser import Parser
 from seqprob.runtime.devices import resolve_device
 from seqprob.runtime.terminal import printable, to_json
 
 _log = logging.getLogger(__name__)
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     parser.add_argument("model", help="A saved neural language model.")
     parser.add_argument("--nearest", nargs="+", help="List the neighbours of each of these words.")
     parser.add_argument("--analogy", nargs=3, help="A B C: what is to C as B is to A.")

@@ -5,15 +5,15 @@ from dataclasses import asdict
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
-from seqprob.cli import tagging
+from seqprob.cli import options, tagging
+from seqprob.cli.parser import Parser
 from seqprob.evaluation.documents import DocumentScore
 from seqprob.evaluation.scoring import Protocol
 from seqprob.runtime import ranks
 from seqprob.runtime.terminal import printable, to_json
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     options.add_model(parser)
     parser.add_argument("test", nargs="+", help=options.TEXT_HELP)
     parser.add_argument(

@@ -9,9 +9,9 @@ from jsonargparse import Namespace
 
 import seqprob as sp
 from seqprob import training
-from seqprob.cli import parser as options
-from seqprob.cli import tagging
+from seqprob.cli import options, tagging
 from seqprob.cli.menu import Menu
+from seqprob.cli.parser import Parser
 from seqprob.runtime import ranks
 from seqprob.runtime.devices import resolve_device
 
@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 class FitModel:
     model_class: Any
 
-    def add_arguments(self, parser: options.Parser) -> None:
+    def add_arguments(self, parser: Parser) -> None:
         parser.add_argument("train", nargs="+", help=options.TEXT_HELP)
         parser.add_argument("--output", required=True, help="The model file to write.")
         parser.add_argument("--valid", help="Held-out text, for models that tune or stop early.")
@@ -44,7 +44,7 @@ class FitModel:
         options.add_device(parser)
         parser.add_settings(self.model_class)
 
-    def add_own_arguments(self, parser: options.Parser) -> None:
+    def add_own_arguments(self, parser: Parser) -> None:
         if issubclass(self.model_class, sp.Tagger):
             tagging.add_fit_arguments(parser, "auto")
         elif self.model_class.__name__ in ("HMM", "ClassLM"):
@@ -112,7 +112,7 @@ class FitClasses(FitModel):
 class FitNGrams(FitModel):
     """The text is read once, in blocks, and never held whole."""
 
-    def add_own_arguments(self, parser: options.Parser) -> None:
+    def add_own_arguments(self, parser: Parser) -> None:
         parser.add_argument(
             "--memory",
             help="The most that the process may hold, such as 4G; by default most of what is free.",

@@ -6,13 +6,14 @@ import sys
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
 from seqprob.cli.lines import require_some
+from seqprob.cli.parser import Parser
 from seqprob.data import text_blocks
 from seqprob.runtime.terminal import printable, to_json
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     options.add_model(parser)
     parser.add_argument("--count", "-n", type=int, default=1, help="Sentences for each prompt.")
     # jsonargparse would read a typed option as YAML, and a prompt is text whatever it looks like.
@@ -36,8 +37,7 @@ def run(args: Namespace) -> None:
     if args.beam is None and args.length_bonus is not None:
         raise ValueError("--length_bonus needs --beam")
     prompts = _prompts(args)
-    model = options.load_model(args, args.model)
-    options.require_language_model(model, args.model)
+    model = options.load_language_model(args, args.model)
     if args.beam is None:
         sampling |= {"seed": secrets.randbits(63) if args.seed is None else args.seed}
         sampling |= {"max_length": args.max_length, "unknown": not args.no_unknown}

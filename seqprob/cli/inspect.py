@@ -7,12 +7,13 @@ from typing import Any
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
+from seqprob.cli.parser import Parser
 from seqprob.evaluation import AmbiguityReport
 from seqprob.runtime.terminal import printable, to_json
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     options.add_model(parser)
     parser.add_flag("--json", "Print JSON.")
 

@@ -3,11 +3,12 @@
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
+from seqprob.cli.parser import Parser
 from seqprob.runtime.terminal import printable, to_json
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     options.add_model(parser, "models", nargs="+")
     parser.add_argument("--output", required=True, help="The model file or ARPA file to write.")
     parser.add_argument("--valid", help="Text on which to learn the weights and measure the gap.")

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import TypeVar
 
-from seqprob.cli import parser as options
+from seqprob.cli import options
+from seqprob.cli.parser import Parser
 from seqprob.data import TextFiles
 
 Block = TypeVar("Block")
 
 
-def add_input(parser: options.Parser) -> None:
+def add_input(parser: Parser) -> None:
     parser.add_argument("files", nargs="*", help=f"{options.TEXT_HELP} By default, stdin.")
 
 

@@ -5,13 +5,14 @@ from typing import Any
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
+from seqprob.cli.parser import Parser
 from seqprob.data import as_corpus
 from seqprob.evaluation.scoring import Protocol
 from seqprob.runtime.terminal import printable, to_json
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     options.add_model(parser, "models", nargs="+")
     parser.add_argument("--output", required=True, help="The model file to write.")
     parser.add_argument("--valid", help="Held-out text on which to learn the weights.")
@@ -25,9 +26,7 @@ def run(args: Namespace) -> None:
         raise ValueError("give --valid, held-out text on which to learn the weights, or --weights")
     source = options.text_source(args, args.valid)
     options.check_output(args.output, source, *args.models)
-    models = [options.load_model(args, path) for path in args.models]
-    for model, path in zip(models, args.models, strict=True):
-        options.require_language_model(model, path)
+    models = [options.load_language_model(args, path) for path in args.models]
     mixture = sp.MixtureLM(models, args.weights, args.by_context)
     mixture.check_save(args.output)
     valid = None if source is None else as_corpus(source, models[0].vocabulary.tokenizer)

@@ -8,8 +8,9 @@ from dataclasses import asdict
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
 from seqprob.cli.lines import add_input, require_some
+from seqprob.cli.parser import Parser
 from seqprob.data import text_blocks
 from seqprob.decoding.prediction import Suggestion
 from seqprob.runtime.terminal import printable, to_json
@@ -17,7 +18,7 @@ from seqprob.runtime.terminal import printable, to_json
 _GAP = re.compile(r"(?<!\w)_{3,}(?!\w)")
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     options.add_model(parser)
     add_input(parser)
     parser.add_argument("--text", "--prompt", help="One context, in place of files; ___ is a gap.")
@@ -34,8 +35,7 @@ def run(args: Namespace) -> None:
     if args.accuracy and args.complete:
         raise ValueError("--accuracy measures next words, so it takes no --complete")
     source = options.text_source(args, args.files or "-")
-    model = options.load_model(args, args.model)
-    options.require_language_model(model, args.model)
+    model = options.load_language_model(args, args.model)
     if args.accuracy:
         return _report(model, source if args.text is None else [args.text], args)
     blocks = require_some(text_blocks(source, block_size=1 << 18), source)

@@ -7,7 +7,8 @@ from operator import itemgetter
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
+from seqprob.cli.parser import Parser
 from seqprob.decoding.nbest import read_nbest, read_references
 from seqprob.decoding.rescoring import Rescored, word_error_rate
 from seqprob.runtime.terminal import printable, to_json
@@ -15,7 +16,7 @@ from seqprob.runtime.terminal import printable, to_json
 _log = logging.getLogger(__name__)
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     options.add_model(parser)
     parser.add_argument("nbest", nargs="*", help="Lines of ID SCORE WORDS...; by default stdin.")
     parser.add_argument(
@@ -38,8 +39,7 @@ def run(args: Namespace) -> None:
     dev, dev_references, references = (
         options.text_source(args, args[name]) for name in ("dev", "dev_references", "references")
     )
-    model = options.load_model(args, args.model)
-    options.require_language_model(model, args.model)
+    model = options.load_language_model(args, args.model)
     settings = {"weight": 1.0 if args.weight is None else args.weight, "bonus": args.bonus or 0.0}
     tuning = None
     if dev is not None:

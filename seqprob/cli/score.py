@@ -6,13 +6,14 @@ from functools import partial
 
 from jsonargparse import Namespace
 
-from seqprob.cli import parser as options
+from seqprob.cli import options
 from seqprob.cli.lines import add_input, require_some
+from seqprob.cli.parser import Parser
 from seqprob.decoding.surprisal_tables import ScoredLines, map_scored
 from seqprob.runtime import ranks
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     options.add_model(parser)
     add_input(parser)
     parser.add_flag("--tsv", "Print a table: surprisal, perplexity, counts and the text.")
@@ -31,8 +32,7 @@ def add_arguments(parser: options.Parser) -> None:
 
 def run(args: Namespace) -> None:
     render, source = _format(args), options.text_source(args, args.files or "-")
-    model = options.load_model(args, args.model)
-    options.require_language_model(model, args.model)
+    model = options.load_language_model(args, args.model)
     blocks = map_scored(render, model, source, args.protocol, not args.no_bos, not args.no_eos)
     for text in require_some(blocks, source) if ranks.is_first() else blocks:
         sys.stdout.write(text)

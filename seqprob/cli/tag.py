@@ -11,8 +11,9 @@ from typing import Any
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
 from seqprob.cli.lines import add_input, require_some
+from seqprob.cli.parser import Parser
 from seqprob.contracts.tagger import MAX_NBEST
 from seqprob.data import tagged, text_blocks
 from seqprob.data.blocks import Part, Texts, as_lines
@@ -32,7 +33,7 @@ _INPUTS = ("lines", "prose", "conllu", "columns")
 _FORMATS = ("word/TAG", "word_TAG", "conllu", "columns", "json")
 
 
-def add_arguments(parser: options.Parser) -> None:
+def add_arguments(parser: Parser) -> None:
     options.add_model(parser)
     add_input(parser)
     parser.add_argument(

@@ -6,7 +6,8 @@ from dataclasses import asdict
 from jsonargparse import Namespace
 
 import seqprob as sp
-from seqprob.cli import parser as options
+from seqprob.cli import options
+from seqprob.cli.parser import Parser
 from seqprob.evaluation import AccuracyReport, plot_confusions
 from seqprob.runtime import ranks
 from seqprob.runtime.terminal import printable, to_json
@@ -15,14 +16,14 @@ _PLACES = "upos, xpos, upos+feats, word/TAG, word_TAG, a column's number, pos, c
 _CONFUSIONS_SHOWN = 10
 
 
-def add_fit_arguments(parser: options.Parser, default: str | None) -> None:
+def add_fit_arguments(parser: Parser, default: str | None) -> None:
     parser.add_argument("--tags", default=default, help=f"Where the tags are: {_PLACES}.")
     parser.add_argument(
         "--tag_map", help="universal, for Penn Treebank tags, or a file of old and new tags."
     )
 
 
-def add_eval_arguments(parser: options.Parser) -> None:
+def add_eval_arguments(parser: Parser) -> None:
     parser.add_argument("--tags", help=f"For a tagger, where the right tags are: {_PLACES}.")
     parser.add_argument("--plot", help="For a tagger, an image of its confusions to write.")
     parser.add_flag("--perplexity", "Measure an HMM tagger as a language model.")
