@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from seqprob.runtime.files import PathLike, display_name, inner_extension, is_terminal, read_lines
+from seqprob.runtime.files import PathLike, display_name, inner_extension, is_terminal
+from seqprob.runtime.text_lines import read_lines
 
 CONLLU, JSON_LINES, TABLE = "a CoNLL-U treebank", "JSON Lines", "a Parquet or Arrow table"
 SAMPLE = 1 << 14

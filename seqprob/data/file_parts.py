@@ -15,7 +15,8 @@ from seqprob.data.rows import json_parts
 from seqprob.data.tables import table_file_parts
 from seqprob.data.text_files import TextFiles
 from seqprob.data.tokenizer import SPACE, Tokenizer, is_blank
-from seqprob.runtime.files import display_name, read_lines
+from seqprob.runtime.files import display_name
+from seqprob.runtime.text_lines import read_lines
 
 _log = logging.getLogger(__name__)
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable
 
 from seqprob.data.file_kinds import TABLE_EXTENSIONS
-from seqprob.runtime.files import PathLike, check_encoding, display_name, inner_extension
+from seqprob.runtime.files import PathLike, display_name, inner_extension
 from seqprob.runtime.paths import expand
+from seqprob.runtime.text_lines import check_encoding
 
 _DATASET_CARD = re.compile(r"(README|LICEN[CS]E)(\.\w+)?", re.IGNORECASE)
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from seqprob.data import subwords
-from seqprob.runtime.files import inner_extension, read_lines
+from seqprob.runtime.files import inner_extension
+from seqprob.runtime.text_lines import read_lines
 
 SPACE = "<space>"
 """The token for the gap between words, in character models."""

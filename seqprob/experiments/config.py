@@ -11,7 +11,8 @@ import yaml
 
 from seqprob.experiments.entries import make_entries
 from seqprob.experiments.options import Options
-from seqprob.runtime.files import PathLike, inner_extension, read_lines
+from seqprob.runtime.files import PathLike, inner_extension
+from seqprob.runtime.text_lines import read_lines
 
 PROVENANCE = "provenance"
 """The key under which a resolved config records versions and checksums. It sets nothing."""

@@ -4,7 +4,8 @@ import stat
 
 import pytest
 
-from seqprob.runtime.files import atomic_output, read_lines
+from seqprob.runtime.files import atomic_output
+from seqprob.runtime.text_lines import read_lines
 
 
 @pytest.fixture(params=["unnamed", "copied", "named"])
@@ -93,6 +94,6 @@ def test_a_killed_writer_would_leave_nothing(tmp_path):
 
 
 def test_a_line_beyond_the_limit_is_refused_without_reading_on(write, monkeypatch):
-    monkeypatch.setattr("seqprob.runtime.files.MAX_LINE", 50)
+    monkeypatch.setattr("seqprob.runtime.text_lines.MAX_LINE", 50)
     with pytest.raises(ValueError, match="line 2: longer than the limit"):
         list(read_lines(write("t", b"a\n" + b"b" * 100 + b"\xff"), size=10))

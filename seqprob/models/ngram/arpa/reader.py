@@ -13,7 +13,8 @@ from seqprob.models.ngram.renormalising import renormalize
 from seqprob.ops import trie as trie_ops
 from seqprob.ops.trie import BackoffTables, Column
 from seqprob.runtime import memory
-from seqprob.runtime.files import PathLike, display_name, read_lines
+from seqprob.runtime.files import PathLike, display_name
+from seqprob.runtime.text_lines import read_lines
 from seqprob.runtime.threads import parallel_map
 
 _BLOCK_BYTES = 1 << 20
