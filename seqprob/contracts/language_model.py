@@ -1,10 +1,9 @@
 """The contract that every language model fulfils."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from itertools import chain, pairwise
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -25,6 +24,7 @@ Their other dimensions may change with a step. `advance` then pads the shorter r
 
 _BATCH_EVENTS = 1 << 12
 _PIECE_EVENTS = 1 << 22
+_PROMPT_TOKENS = 1 << 14
 
 Model = TypeVar("Model", bound=nn.Module)
 Arguments = ParamSpec("Arguments")
@@ -61,7 +61,7 @@ class LanguageModel(nn.Module, ABC):
     A sentence of n tokens has n + 1 events: `</s>` is predicted, and `<s>` never is.
 
     A subclass gives `vocabulary`, `start`, `step` and `predict`, and inherits the rest. For speed
-    it overrides `event_log_probs`, and a sparse model may override `sample_next` and `top_k`.
+    it overrides `event_log_probs` and `steps`, and a sparse model `sample_next` and `top_k`.
     A model that remembers earlier sentences also gives `carries_state` and `next_sentence`, and
     for speed `stream_log_probs`.
     """
@@ -106,6 +106,14 @@ class LanguageModel(nn.Module, ABC):
     @abstractmethod
     def predict(self, state: State) -> Tensor:
         """`[B, V]`: log P(next word | hypothesis)."""
+
+    def steps(self, state: State, ids: Tensor) -> State:
+        """`step` through each column of `ids[B, T]`, where T is at least 1."""
+        if self.context_length is not None:
+            ids = ids[:, max(ids.shape[1] - self.context_length, 0) :]
+        for column in ids.T:
+            state = self.step(state, column)
+        return state
 
     def predict_at(self, state: State, rows: Tensor, ids: Tensor) -> Tensor:
         """`[N]`: `predict(state)[rows, ids]`, for valid int64 `rows[N]` and `ids[N]`."""
@@ -279,7 +287,13 @@ class LanguageModel(nn.Module, ABC):
         packed = self.vocabulary.encode(prompts).to(self.device)
         if self.context_length is not None:
             packed = packed.tails(self.context_length)
-        return deque(self._states(packed, bos), maxlen=1)[0]
+        ids, lengths = packed.padded(self.vocabulary.unk_id), packed.lengths
+        slices = range(0, ids.shape[1], max(1, _PROMPT_TOKENS // max(len(packed), 1)))
+        state = self.start(len(packed), bos)
+        for begin, end in pairwise(sorted({*slices, *lengths.unique().tolist()})):
+            moved = self.steps(state, ids[:, begin:end])
+            state = tuple(map(partial(rows_where, lengths >= end), moved, state))
+        return state
 
     @inference
     def next_log_probs(self, prompts: Sentences, bos: bool = True) -> Tensor:

@@ -135,6 +135,14 @@ class LanguageModelContract:
         close(model.predict(state).detach(), expected)
         close(model.predict(start).detach(), before)
 
+    def test_steps_agree_with_one_step_at_a_time(self, model):
+        ids = model.vocabulary.encode([" ".join(TRAIN[:9])]).ids[:24].long().view(2, 12)
+        state = start = model.start(2)
+        for column in ids.to(model.device).T:
+            state = model.step(state, column)
+        at_once = model.steps(start, ids.to(model.device))
+        close(model.predict(at_once).detach(), model.predict(state).detach())
+
     def test_top_k_is_the_top_of_the_distribution(self, model):
         log_probs, ids = model.top_k(model.state_after(PROBES), 3)
         table = model.next_log_probs(PROBES)

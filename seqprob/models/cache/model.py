@@ -124,15 +124,18 @@ class CacheLM(BaseLM):
         return *self.background.start(batch_size, bos), empty
 
     def step(self, state: State, ids: Tensor) -> State:
-        return *self.background.step(state[:-1], ids), self._remember(state[-1], ids)
+        return *self.background.step(state[:-1], ids), self._remember(state[-1], ids[:, None])
+
+    def steps(self, state: State, ids: Tensor) -> State:
+        return *self.background.steps(state[:-1], ids), self._remember(state[-1], ids)
 
     def next_sentence(self, state: State) -> State:
-        ends = torch.full_like(state[-1][:, 0], self.vocabulary.eos_id)
+        ends = torch.full_like(state[-1][:, :1], self.vocabulary.eos_id)
         return *self.background.start(len(ends)), self._remember(state[-1], ends)
 
     def _remember(self, histories: Tensor, ids: Tensor) -> Tensor:
         latest = (ids.int() + 1).where(ids != self.vocabulary.bos_id, self.vocabulary.unk_id + 1)
-        return torch.cat([latest[:, None], histories[:, : self.size + self.order - 2]], 1)
+        return torch.cat([latest.flip(1), histories], 1)[:, : self.size + self.order - 1]
 
     def predict(self, state: State) -> Tensor:
         histories, prior = state[-1], self.voting.prior

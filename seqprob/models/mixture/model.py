@@ -213,6 +213,10 @@ class MixtureLM(BaseLM):
         states = [model.step(own, words.own_ids(ids)) for model, words, own in self._split(state)]
         return _joined(states, state[-2], ids.clone())
 
+    def steps(self, state: State, ids: Tensor) -> State:
+        states = [model.steps(own, words.own_ids(ids)) for model, words, own in self._split(state)]
+        return _joined(states, state[-2], ids[:, -1].clone())
+
     def next_sentence(self, state: State) -> State:
         states = [model.next_sentence(own) for model, _, own in self._split(state)]
         later, before = state[-2:]
