@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import islice
 from typing import Any, NamedTuple, overload
 
 import torch
@@ -14,11 +14,13 @@ from seqprob.data import Corpus, CorpusSource, Packed, Tokenizer, corpus_blocks
 from seqprob.decoding.stepping import check_model, continuation_log_probs, rows_at_once
 from seqprob.decoding.tokens import as_texts, token_text
 from seqprob.decoding.word_search import likeliest_words
-from seqprob.ops.segments import offsets_of, owners, pad
+from seqprob.ops.segments import offsets_of, owners, pad, ranges
 from seqprob.runtime.checks import check_integer
 from seqprob.runtime.threads import even_ranges
 
 _GAP_CANDIDATES = 100
+_RUN = 64  # words that one hypothesis goes through, where the model's context allows
+_CONTEXTS_AT_ONCE = 1 << 12
 
 
 class Suggestion(NamedTuple):
@@ -219,7 +221,7 @@ def top_k_accuracy(
     check_model(model)
     sizes: list[Any] = list(k) if isinstance(k, Sequence) and len(k) else [k]
     for size in sizes:
-        check_integer("k", size, 1)
+        check_integer("k", size, 1, 1 << 20)
     whole_words, most = token_text(model.vocabulary).whole_words, max(sizes)
     reader = model.vocabulary.tokenizer if whole_words else Tokenizer()
     find, hits, words = _word_hits if whole_words else _spelled_hits, torch.zeros(most).long(), 0
@@ -234,25 +236,41 @@ def _word_hits(model: LanguageModel, corpus: Corpus, k: int) -> Tensor:
     """`[k]`: how many words were the first suggestion, the second, and so on."""
     sentences = model.vocabulary.encode(corpus).to(model.device)
     hits = torch.zeros(k, dtype=torch.long, device=model.device)
-    for rows in sentences.lengths.argsort(descending=True).split(rows_at_once(model)):
-        places, ends = sentences.offsets[rows], sentences.offsets[rows + 1]
-        state = model.start(len(rows))
+    runs = _runs(sentences, model.context_length)
+    for batch in runs[(runs[:, 0] - runs[:, 2]).argsort()].split(rows_at_once(model)):
+        (places, firsts, ends), state = batch.T, model.start(len(batch))
         while True:
             words = sentences.ids[places].long()
             log_probs, ids = _next_words(model, state, k)
-            hits[: ids.shape[1]] += ((ids == words[:, None]) & (log_probs > -math.inf)).sum(0)
+            right = (ids == words[:, None]) & (log_probs > -math.inf)
+            hits[: ids.shape[1]] += right[places >= firsts].sum(0)
             if not len(going := (places + 1 < ends).nonzero()[:, 0]):
                 break
             state = model.advance(model.reorder(state, going), words[going])
-            places, ends = places[going] + 1, ends[going]
+            places, firsts, ends = places[going] + 1, firsts[going], ends[going]
     return hits.cpu()
+
+
+def _runs(sentences: Packed, context: int | None) -> Tensor:
+    """`[R, 3]`: where to start reading, the first word to count, and the end, for runs of words.
+
+    A long sentence is several runs, which go through the model side by side.
+    """
+    context = len(sentences.ids) if context is None else context
+    size = max(_RUN, 4 * context)
+    counts = (sentences.lengths + size - 1) // size
+    starts, ends = (part[owners(counts)] for part in (sentences.offsets, sentences.offsets[1:]))
+    firsts = starts + size * ranges(torch.zeros_like(counts), counts)
+    return torch.stack([starts.maximum(firsts - context), firsts, ends.minimum(firsts + size)], 1)
 
 
 def _spelled_hits(model: LanguageModel, corpus: Corpus, k: int) -> Tensor:
     if corpus.holds_ids or (corpus.tokenizer and not corpus.tokenizer.cuts_like(Tokenizer())):
         raise ValueError("a character or subword model's accuracy needs text, or words")
     hits = [0] * k
-    for contexts, words in _contexts(corpus):
+    pairs = _contexts(corpus, model.context_length)
+    while batch := list(islice(pairs, _CONTEXTS_AT_ONCE)):
+        contexts, words = map(list, zip(*batch, strict=True))
         words = model.vocabulary.tokenizer.normalize(words)
         for word, found in zip(words, predict(model, contexts, k), strict=True):
             if word in (suggested := [one.word for one in found]):
@@ -260,12 +278,9 @@ def _spelled_hits(model: LanguageModel, corpus: Corpus, k: int) -> Tensor:
     return torch.tensor(hits)
 
 
-def _contexts(corpus: Corpus) -> Iterator[tuple[list[str], list[str]]]:
-    """Runs of words, each with the text before it."""
-    for begin, end in even_ranges(len(corpus), 256):
-        sentences = list(corpus[begin:end])
-        before = (accumulate(words[:-1], "{} {}".format, initial="") for words in sentences)
-        yield (
-            [text for texts in before for text in texts],
-            [w for words in sentences for w in words],
-        )
+def _contexts(corpus: Corpus, tokens: int | None) -> Iterator[tuple[str, str]]:
+    """Each word, after enough of the text before it to hold this many tokens."""
+    for words in corpus:
+        for place, word in enumerate(words):
+            start = 0 if tokens is None else max(place - tokens - 1, 0)
+            yield " ".join(["", *words[start:place]]), word

@@ -92,6 +92,11 @@ class Proposer:
     def priors(self, tokens: Packed) -> Tensor:
         """`[N]`: the log-probability of each run of tokens, with no context."""
         model = self.model
+        if model.sparse:  # whole runs at once, less their ends
+            events = model.event_log_probs(tokens.to(model.device), bos=False).cpu()
+            return tokens.sum_events(
+                events.clamp(min=FLOOR).index_fill(0, tokens.event_offsets[1:] - 1, 0)
+            )
         rows = torch.zeros(len(tokens), dtype=torch.long, device=model.device)
         state = model.start(1, bos=False)
         return continuation_log_probs(model, state, rows, tokens.to(model.device), FLOOR).cpu()

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -90,7 +91,7 @@ def _combined(features: Sequence[Tensor], weight: float, bonus: float | Tensor) 
 def word_error_rate(
     references: ReferenceSource, hypotheses: Mapping[str, str] | Iterable[str]
 ) -> float:
-    """Substitutions, deletions and insertions over the references' words, by `jiwer`.
+    """Substitutions, deletions and insertions over the references' words.
 
     Args:
         references: Texts in the hypotheses' order, a mapping from ids, or a file of `ID WORDS...`.
@@ -106,22 +107,14 @@ def word_error_rate(
 
 def _errors(references: list[str], hypotheses: list[str]) -> Tensor:
     """`[N]`: each pair's edit distance in words, however their accents are composed."""
-    import jiwer
+    from rapidfuzz.distance import Levenshtein
 
     said, heard = (
-        Tokenizer().normalize([" ".join(text.split()) for text in texts])
-        for texts in (references, hypotheses)
+        map(str.split, Tokenizer().normalize(texts)) for texts in (references, hypotheses)
     )
-    alignments = jiwer.process_words(said, heard).alignments if references else []
-    errors = [
-        sum(
-            max(run.ref_end_idx - run.ref_start_idx, run.hyp_end_idx - run.hyp_start_idx)
-            for run in runs
-            if run.type != "equal"
-        )
-        for runs in alignments
-    ]
-    return torch.tensor(errors, dtype=torch.float64)
+    # With a hint, the cost of long texts follows their errors rather than their product.
+    errors = map(partial(Levenshtein.distance, score_hint=64), said, heard)
+    return torch.tensor(list(errors), dtype=torch.float64)
 
 
 def _word_count(references: list[str]) -> int:

@@ -93,6 +93,14 @@ def test_top_k_accuracy_counts_what_predict_suggests(kind, device):
     assert report.accuracy == {2: pytest.approx(float(hits.double().mean()))}
 
 
+@pytest.mark.parametrize("kind", ["words", "characters"])
+def test_top_k_accuracy_is_the_same_on_a_long_line(kind, device):
+    model, line = fitted(kind, device), (" ".join(TEXT).split() * 9)[:150]
+    found = sp.predict(model, [" ".join(line[:i]) for i in range(150)], 2)
+    hits = sum(word in words(own) for word, own in zip(line, found, strict=True))
+    assert sp.top_k_accuracy(model, [" ".join(line)], 2).accuracy == {2: hits / 150}
+
+
 def test_mistakes_are_named():
     model = fitted("words")
     for call, cause in [
