@@ -65,11 +65,14 @@ class Vocabulary:
         self.tokenizer = Tokenizer.of(tokenizer)
         if len({unk, bos, eos}) < 3:
             raise ValueError("unk, bos and eos must be three different words")
-        if not all(issubclass(kind, str) for kind in set(map(type, self.words))):
-            raise ValueError("a vocabulary's words must be strings")
+        try:
+            hashes = np.fromiter(map(str.__hash__, self.words), np.int64, len(self.words))
+        except TypeError:
+            raise ValueError("a vocabulary's words must be strings") from None
         self.words += [special for special in (unk, bos, eos) if special not in self.words]
         self.unk_id, self.bos_id, self.eos_id = map(self.words.index, (unk, bos, eos))
-        if len(set(self.words)) < len(self.words):
+        # Sorting the hashes is several times quicker than making a set.
+        if not np.diff(np.sort(hashes)).all() and len(set(self.words)) < len(self.words):
             raise ValueError(
                 f"the vocabulary lists {Counter(self.words).most_common(1)[0][0]!r} twice"
             )

@@ -17,9 +17,7 @@ from seqprob.data import (
     VocabularySource,
 )
 from seqprob.models.base import BaseLM
-from seqprob.models.ngram import compression, interpolation
 from seqprob.models.ngram.counts import NGramCounts
-from seqprob.models.ngram.fitting import Fit, Fitted, TrainingText
 from seqprob.models.ngram.smoothers import Smoother
 from seqprob.models.ngram.smoothers.registry import External, describe, resolve
 from seqprob.models.tables import Tables
@@ -28,13 +26,14 @@ from seqprob.ops.segments import ranges
 from seqprob.ops.trie import BackoffTables, Blocks, Column, Trie
 from seqprob.ops.trie.tables import MAX_ORDER
 from seqprob.runtime import ranks
-from seqprob.runtime.budget import Size
 from seqprob.runtime.checks import check_integer
 from seqprob.runtime.files import PathLike, check_writable, inner_extension
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # opening a model to score with it imports none of the rest
     from seqprob.decoding.lattices import Choices, WordLattices
+    from seqprob.models.ngram.fitting import Fitted, TrainingText
     from seqprob.models.ngram.lattices import BestWords
+    from seqprob.runtime.budget import Size
 
 _DENSE_AT_ONCE = 1 << 26
 
@@ -77,10 +76,10 @@ class NGramLM(BaseLM):
 
     def fit(
         self,
-        train: TrainingText,
+        train: "TrainingText",
         valid: CorpusSource | Packed | None = None,
         *,
-        memory: Size | None = None,
+        memory: "Size | None" = None,
         temp_dir: PathLike | None = None,
     ) -> Self:
         """Learn from `train`, forgetting any earlier fit. See `BaseLM.fit`.
@@ -102,10 +101,10 @@ class NGramLM(BaseLM):
     def fit_to_file(
         self,
         path: PathLike,
-        train: TrainingText,
+        train: "TrainingText",
         valid: CorpusSource | Packed | None = None,
         *,
-        memory: Size | None = None,
+        memory: "Size | None" = None,
         temp_dir: PathLike | None = None,
         min_count: int = 1,
         max_size: int | None = None,
@@ -130,8 +129,10 @@ class NGramLM(BaseLM):
         ranks.barrier()
 
     def _estimate(
-        self, train: TrainingText, valid: CorpusSource | Packed | None, **options: Any
-    ) -> Fitted | None:
+        self, train: "TrainingText", valid: CorpusSource | Packed | None, **options: Any
+    ) -> "Fitted | None":
+        from seqprob.models.ngram.fitting import Fit
+
         if isinstance(train, NGramCounts):
             self._require_compatible(train.vocabulary)
         settings = self.order, self.smoothing, self._min_counts(), self._fixed, self._tokenizer
@@ -305,6 +306,8 @@ class NGramLM(BaseLM):
                 fraction, such as 1e-7.
             size: Keep at most this many n-grams, all the unigrams among them.
         """
+        from seqprob.models.ngram import compression
+
         self._require_probabilities("be pruned by entropy")
         bos, eos = self.vocabulary.bos_id, self.vocabulary.eos_id
         tables = compression.prune(self.backoff_tables, bos, eos, threshold, size)
@@ -312,6 +315,8 @@ class NGramLM(BaseLM):
 
     def quantize(self) -> Self:
         """A smaller model, with 8 bits for each probability and back-off weight."""
+        from seqprob.models.ngram import compression
+
         return self._like(compression.quantize(self.backoff_tables), {})
 
     @classmethod
@@ -331,6 +336,8 @@ class NGramLM(BaseLM):
             valid: Text on which to learn the weights, unless they are given.
             weights: Positive, one for each model. They are scaled to sum to 1.
         """
+        from seqprob.models.ngram import interpolation
+
         for model in models:
             if not isinstance(model, NGramLM):
                 raise ValueError(f"only n-gram models can be merged, not {type(model).__name__}")
