@@ -21,7 +21,7 @@ from seqprob.decoding.proposals import CHUNK, FLOOR, Proposals, Proposer
 from seqprob.decoding.stepping import check_model
 from seqprob.decoding.tokens import as_texts
 from seqprob.evaluation.scoring import single_spaced
-from seqprob.ops.segments import offsets_of, owners, ranges
+from seqprob.ops.segments import best_first_by_group, offsets_of, owners, ranges
 from seqprob.runtime.checks import check_integer, check_number
 
 _CHUNKS = re.compile(r"([^\s\ufeff]+)")
@@ -170,8 +170,7 @@ def _choose(model: LanguageModel, corrector: Corrector, lines: list[list[str]]) 
         chosen = places[paths.cpu()]
     else:
         scores = proposals.scores + proposer.priors(proposals.tokens)
-        order = scores.argsort(descending=True, stable=True)
-        order = order[owners(proposals.first.diff())[order].argsort(stable=True)]
+        order = best_first_by_group(scores, owners(proposals.first.diff()))
         chosen = order[proposals.first[rows]]
     texts = map(proposals.texts.__getitem__, chosen.tolist())
     return [list(islice(texts, len(line))) for line in lines]

@@ -14,7 +14,7 @@ from seqprob.data import Packed
 from seqprob.data.encoding import encode_sentences
 from seqprob.decoding.stepping import continuation_log_probs, end_log_probs, rows_at_once
 from seqprob.ops.lattice.structures import check_scores
-from seqprob.ops.segments import offsets_of, owners, ranges
+from seqprob.ops.segments import best_first_by_group, offsets_of, owners, places_within, ranges
 
 WordLattices = Sequence[Sequence[str | Iterable[str] | Mapping[str, float]]]
 """For each position of each sentence: a word, some words, or words with log scores to add."""
@@ -166,7 +166,7 @@ class _Search(NamedTuple):
         """The hypotheses one position on, with the parent and the candidate of each."""
         _, first, own, tokens = self.choices
         counts = first[positions + 1] - first[positions]
-        parents, ranks = owners(counts), ranges(torch.zeros_like(counts), counts)
+        parents, ranks = owners(counts), places_within(counts)
         candidates = first[positions][parents] + ranks
         scores = continuation_log_probs(
             self.model, state, parents, tokens.select(candidates), self.floor
@@ -202,14 +202,12 @@ class _Search(NamedTuple):
     def _prune(self, scores: Tensor, sentences: Tensor) -> Tensor:
         """The places of the hypotheses that stay. `sentences` ascends."""
         count = int(sentences[-1]) + 1
-        near = (scores >= _maxima(scores, sentences, count)[sentences] - self.margin).nonzero()[
-            :, 0
-        ]
+        least = _maxima(scores, sentences, count)[sentences] - self.margin
+        near = (scores >= least).nonzero()[:, 0]
         sizes = sentences[near].bincount()
         if sizes.max() <= self.beam:
             return near
-        near = near[scores[near].argsort(descending=True, stable=True)]
-        near = near[sentences[near].argsort(stable=True)]
+        near = near[best_first_by_group(scores[near], sentences[near])]
         return near[ranges(offsets_of(sizes)[:-1], sizes.clamp(max=self.beam))]
 
     def _advance(self, state: State, candidates: Tensor) -> State:

@@ -15,7 +15,7 @@ from seqprob.contracts import LanguageModel
 from seqprob.data import Tokenizer
 from seqprob.decoding.nbest import NBest, NBestSource, ReferenceSource, references_for
 from seqprob.decoding.stepping import check_model
-from seqprob.ops.segments import owners, split_list
+from seqprob.ops.segments import best_first_by_group, owners, split_list
 from seqprob.runtime.checks import check_number
 
 _GRID = 25
@@ -70,8 +70,7 @@ def rescore(
     lists = NBest.of(nbest)
     acoustic, log_probs, _ = features = _features(model, lists)
     scores = _combined(features, weight, bonus)
-    order = scores.argsort(descending=True, stable=True)
-    order = order[owners(lists.offsets.diff())[order].argsort(stable=True)]
+    order = best_first_by_group(scores, owners(lists.offsets.diff()))
     columns = (column[order].tolist() for column in (scores, acoustic, log_probs))
     entries = list(map(Rescored, map(lists.texts.__getitem__, order.tolist()), *columns))
     return lists.shaped(split_list(entries, lists.offsets))

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from seqprob.contracts import LanguageModel, State
 from seqprob.data import Packed, Vocabulary
-from seqprob.ops.segments import offsets_of, owners, ranges, with_markers
+from seqprob.ops.segments import offsets_of, owners, places_within, ranges, with_markers
 from seqprob.runtime.checks import check_integer
 
 _BATCH_TOKENS = 512  # a batch holds logits for this many tokens, or for one window
@@ -136,7 +136,7 @@ class HuggingFaceLM(LanguageModel):
     def _score_rows(self, rows: Packed, targets: Tensor) -> Tensor:
         """`[N]`: the log-probability of `targets[N]`, each after its row up to the same place."""
         stride, counts = self.window // 2, self._slides(rows.lengths) + 1
-        row, slide = owners(counts), ranges(torch.zeros_like(counts), counts)
+        row, slide = owners(counts), places_within(counts)
         starts = rows.offsets[row] + slide * stride
         lengths = (rows.offsets[row + 1] - starts).clamp(max=self.window)
         windows = Packed(ranges(starts, lengths), offsets_of(lengths))  # of places in the rows

@@ -12,7 +12,7 @@ from seqprob.models.base import BaseLM
 from seqprob.models.cache.voting import Voting, tune, with_votes
 from seqprob.models.ngram import FallbackWarning, NGramLM
 from seqprob.ops.cache import Window, event_votes, history_votes
-from seqprob.ops.segments import ranges
+from seqprob.ops.segments import places_within
 from seqprob.runtime.checks import check_integer
 
 _MOST_ORDER = 10  # boosts stay within float32
@@ -153,7 +153,10 @@ class CacheLM(BaseLM):
     # Whole sentences
 
     def event_log_probs(self, sentences: Packed, bos: bool = True) -> Tensor:
-        ids, earlier = sentences.events(self.vocabulary.eos_id), _places(sentences.lengths + 1)
+        ids, earlier = (
+            sentences.events(self.vocabulary.eos_id),
+            places_within(sentences.lengths + 1),
+        )
         own, total = self._votes(ids, earlier)
         background = self.background.event_log_probs(sentences, bos)
         return with_votes(background, own, total, self.voting.prior)
@@ -181,9 +184,4 @@ class CacheLM(BaseLM):
         """The events, after the ids `past` of the first document; and their places in documents."""
         ends = sentences.event_offsets[sentences.document_offsets[1:]] + len(past)
         ids = torch.cat([past, sentences.events(self.vocabulary.eos_id)])
-        return ids, _places(F.pad(ends, (1, 0)).diff())
-
-
-def _places(lengths: Tensor) -> Tensor:
-    """Each element's place in its own sequence."""
-    return ranges(torch.zeros_like(lengths), lengths)
+        return ids, places_within(F.pad(ends, (1, 0)).diff())

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from seqprob.ops.segments import offsets_of
+from seqprob.ops.segments import best_first_by_group, offsets_of
 
 
 class SortedMembers:
@@ -13,8 +13,7 @@ class SortedMembers:
 
     def __init__(self, classes: Tensor, log_probs: Tensor) -> None:
         self.source = log_probs
-        ids = log_probs.argsort(descending=True, stable=True)
-        self.ids = ids[classes[ids].argsort(stable=True)]
+        self.ids = best_first_by_group(log_probs, classes)
         self.log_probs = log_probs[self.ids]
         self.first = offsets_of(torch.bincount(classes))
         self.mass_before = offsets_of(self.log_probs.double().exp())
