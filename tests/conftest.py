@@ -13,6 +13,14 @@ if not torch.cuda.is_available():
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep on one worker the tests that share fitted models or groups of ranks."""
+    for item in items:
+        shared = item.path.parent if item.path.parent.name == "distributed" else item.path
+        item.add_marker(pytest.mark.xdist_group(f"{shared.parent.name}-{shared.stem}"))
+
+
 @pytest.fixture(params=DEVICES)
 def device(request):
     return torch.device(request.param)

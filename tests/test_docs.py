@@ -1,6 +1,7 @@
 """The Python examples of each page run, in order."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -29,3 +30,8 @@ def test_examples_run(page, write, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!http)([\w./-]+\.\w+)(?:#[\w-]+)?\)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_current():
+    written = runpy.run_path(str(ROOT / "scripts/api_reference.py"))["page"]()
+    assert (ROOT / "docs/api.md").read_text("utf-8") == written, "run scripts/api_reference.py"

@@ -126,8 +126,9 @@ class Packed:
     def to(self, device: torch.device) -> Self:
         if self.ids.device == device:
             return self
-        fields = vars(self).items()
-        return replace(self, **{name: v.to(device) for name, v in fields if isinstance(v, Tensor)})
+        tags, documents = (t if t is None else t.to(device) for t in (self.tags, self.documents))
+        ids, offsets = self.ids.to(device), self.offsets.to(device)
+        return replace(self, ids=ids, offsets=offsets, tags=tags, documents=documents)
 
     def select(self, sentences: Tensor) -> Self:
         """The sentences with these indices, in that order."""

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -79,7 +80,7 @@ class Tally:
                 "this model's scores do not sum to 1, so it has no perplexity; use `score`, "
                 "or another smoother"
             )
-        self.totals: Counter[str] = Counter()
+        self.totals: Any = Counter()  # of floats too
         self.unranked: str | None = None
 
     def add(self, piece: ScoredPiece) -> None:
