@@ -14,7 +14,7 @@ from seqprob.contracts import LanguageModel, Tagger
 from seqprob.evaluation.scoring import Protocol, check_protocol
 from seqprob.experiments import classes, sweeps
 from seqprob.experiments.options import Options, check_keys
-from seqprob.models.saved import SavedModel
+from seqprob.models.saved import SavedModel, is_unfitted
 from seqprob.runtime.checks import check_integer, check_seed
 
 _SOURCES = ("class_path", "load", "mix", "model")
@@ -165,10 +165,6 @@ def _adopt(entry: Entry) -> None:
         entry.templates = [copy.deepcopy(model, {id(part): part for part in fitted_parts(model)})]
     else:
         entry.ready = model
-
-
-def is_unfitted(model: object) -> bool:
-    return isinstance(model, SavedModel) and model._vocabulary is None
 
 
 def fitted_parts(model: Any) -> list[SavedModel]:

@@ -13,8 +13,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from seqprob.data import Corpus, Vocabulary
-from seqprob.experiments.entries import is_unfitted
-from seqprob.models.saved import SavedModel
+from seqprob.models.saved import SavedModel, is_unfitted
 from seqprob.runtime.files import PathLike
 
 

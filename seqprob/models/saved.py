@@ -175,6 +175,11 @@ class SavedModel(nn.Module):
         self.details = details
 
 
+def is_unfitted(model: object) -> bool:
+    """Whether a model is of a kind that is fitted here, and has not been yet."""
+    return isinstance(model, SavedModel) and model._vocabulary is None
+
+
 def _to_json(data: object) -> str:
     return json.dumps(data, separators=(",", ":"), default=lambda number: number.item())
 

@@ -11,6 +11,7 @@ from seqprob.data import Corpus, CorpusSource, Packed, Tokenizer, Vocabulary, as
 from seqprob.evaluation.scoring import Protocol, event_scores
 from seqprob.models.mixture import parts
 from seqprob.models.mixture_weights import learn_context_weights, learn_weights
+from seqprob.models.saved import is_unfitted
 from seqprob.ops.segments import repeat
 from seqprob.runtime import ranks
 
@@ -23,7 +24,7 @@ def places_to_fit(models: Sequence[LanguageModel], earlier: list[int], has_text:
     """The unfitted models and, given training text, those that the `earlier` fits had to fit."""
     if not models:
         raise ValueError("a mixture needs at least one model")
-    places = [place for place, model in enumerate(models) if not parts.is_fitted(model)]
+    places = [place for place, model in enumerate(models) if is_unfitted(model)]
     if has_text:
         return sorted({*places, *earlier})
     for place in places:

@@ -19,7 +19,7 @@ from seqprob.models.loading import model_class
 from seqprob.models.mixture import fitting, parts
 from seqprob.models.mixture.fitting import Text
 from seqprob.models.mixture_weights import scaled_weights
-from seqprob.models.saved import SavedModel
+from seqprob.models.saved import SavedModel, is_unfitted
 from seqprob.models.tables import Tables
 from seqprob.models.word_maps import WordMap
 from seqprob.ops.logspace import logaddexp
@@ -66,7 +66,7 @@ class MixtureLM(BaseLM):
         if components:
             self.to(components[0].device)
         self.models = nn.ModuleList(components)
-        if weights is not None and all(map(parts.is_fitted, components)):
+        if weights is not None and not any(map(is_unfitted, components)):
             self.fit()
 
     @property

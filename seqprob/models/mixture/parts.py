@@ -29,10 +29,6 @@ def checked_components(models: Iterable[LanguageModel] | None) -> list[LanguageM
     return models
 
 
-def is_fitted(model: LanguageModel) -> bool:
-    return not isinstance(model, SavedModel) or model._vocabulary is not None
-
-
 def describe(model: LanguageModel) -> dict[str, Any]:
     """A component's entry in the mixture's settings."""
     if isinstance(model, SavedModel):
