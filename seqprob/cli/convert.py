@@ -25,7 +25,7 @@ def run(args: Namespace) -> None:
     tokenizer, vocabulary = options.text_settings(args)
     model = options.load_model(args, args.model, vocabulary=vocabulary, tokenizer=tokenizer)
     if not isinstance(model, sp.NGramLM):
-        raise ValueError(f"{args.model} holds a {model.kind()}; only n-gram models convert")
+        raise ValueError(f"{args.model} holds a {type(model).__name__}; only n-gram models convert")
     model.check_save(args.output)
     if args.prune is not None or args.prune_to is not None:
         model = model.prune(args.prune, size=args.prune_to)

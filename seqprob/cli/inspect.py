@@ -10,6 +10,7 @@ import seqprob as sp
 from seqprob.cli import options
 from seqprob.cli.parser import Parser
 from seqprob.evaluation import AmbiguityReport
+from seqprob.models.saved import SavedModel, describe_model
 from seqprob.runtime.terminal import printable, to_json
 
 
@@ -32,8 +33,7 @@ def run(args: Namespace) -> None:
 def _facts(model: Any) -> dict[str, Any]:
     tokenizer = model.vocabulary.tokenizer
     facts = {
-        "kind": model.kind(),
-        **model.settings(),
+        **describe_model(model),
         "vocabulary_size": len(model.vocabulary),
         "tokenizer": tokenizer.kind,
         "lowercase": tokenizer.lowercase,
@@ -46,4 +46,4 @@ def _facts(model: Any) -> dict[str, Any]:
         facts["quantized"] = model.backoff_tables.log_probs.codebook is not None
     if isinstance(model, sp.Tagger):
         facts["training_text"] = asdict(AmbiguityReport.of(model.tag_counts))
-    return facts | model.details
+    return facts | (model.details if isinstance(model, SavedModel) else {})

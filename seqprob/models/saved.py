@@ -180,6 +180,13 @@ def is_unfitted(model: object) -> bool:
     return isinstance(model, SavedModel) and model._vocabulary is None
 
 
+def describe_model(model: nn.Module) -> dict[str, Any]:
+    """Any model's kind and, if it can be saved, its settings."""
+    if isinstance(model, SavedModel):
+        return {"kind": model.kind(), **model.settings()}
+    return {"kind": type(model).__name__}
+
+
 def _to_json(data: object) -> str:
     return json.dumps(data, separators=(",", ":"), default=lambda number: number.item())
 

@@ -1,3 +1,4 @@
+import json
 import math
 from dataclasses import replace
 
@@ -5,6 +6,7 @@ import pytest
 import torch
 
 import seqprob as sp
+from seqprob.cli.main import main
 from seqprob.data import subwords
 from tests.models.contract import close
 
@@ -112,3 +114,12 @@ def test_pickled_weights_are_never_opened(tiny, tmp_path):
     torch.save(tiny.network.state_dict(), tmp_path / "pytorch_model.bin")
     with pytest.raises(OSError, match="safetensors"):
         sp.load(f"hf:{tmp_path}")
+
+
+def test_commands_for_saved_models_take_it_or_name_it(tiny, monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(sp, "load", lambda *arguments, **options: tiny)
+    assert main(["inspect", "hf:tiny", "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["kind"], facts["vocabulary_size"]) == ("HuggingFaceLM", len(tiny.vocabulary))
+    assert main(["convert", "hf:tiny", str(tmp_path / "lm.arpa")]) == 2
+    assert "HuggingFaceLM; only n-gram models convert" in capsys.readouterr().err

@@ -11,7 +11,7 @@ from seqprob.data import Corpus, CorpusSource, Packed, Tokenizer, Vocabulary, as
 from seqprob.evaluation.scoring import Protocol, event_scores
 from seqprob.models.mixture import parts
 from seqprob.models.mixture_weights import learn_context_weights, learn_weights
-from seqprob.models.saved import is_unfitted
+from seqprob.models.saved import describe_model, is_unfitted
 from seqprob.ops.segments import repeat
 from seqprob.runtime import ranks
 
@@ -28,7 +28,7 @@ def places_to_fit(models: Sequence[LanguageModel], earlier: list[int], has_text:
     if has_text:
         return sorted({*places, *earlier})
     for place in places:
-        if (kind := parts.describe(models[place])["kind"]) != "MixtureLM":
+        if (kind := describe_model(models[place])["kind"]) != "MixtureLM":
             raise ValueError(f"the mixture's {kind} is not fitted; give training text too")
     return places
 

@@ -19,7 +19,7 @@ from seqprob.models.loading import model_class
 from seqprob.models.mixture import fitting, parts
 from seqprob.models.mixture.fitting import Text
 from seqprob.models.mixture_weights import scaled_weights
-from seqprob.models.saved import SavedModel, is_unfitted
+from seqprob.models.saved import SavedModel, describe_model, is_unfitted
 from seqprob.models.tables import Tables
 from seqprob.models.word_maps import WordMap
 from seqprob.ops.logspace import logaddexp
@@ -159,7 +159,7 @@ class MixtureLM(BaseLM):
     # Saving
 
     def settings(self) -> dict[str, Any]:
-        models = list(map(parts.describe, self._components))
+        models = list(map(describe_model, self._components))
         return {"models": models, "weights": self._given_weights, "by_context": self.by_context}
 
     def extra_repr(self) -> str:
@@ -169,7 +169,7 @@ class MixtureLM(BaseLM):
         """Only the kinds matter here: each model takes on its own saved settings next."""
         kinds = [entry["kind"] for entry in settings["models"]]
         models = self._components
-        if kinds != [parts.describe(model)["kind"] for model in models]:
+        if kinds != [describe_model(model)["kind"] for model in models]:
             models = parts.checked_components(cast(Any, [model_class(kind)() for kind in kinds]))
         self.models = nn.ModuleList(models).to(self.device)
         self._given_weights, self.by_context = settings["weights"], bool(settings["by_context"])

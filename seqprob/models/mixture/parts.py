@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Any
 
 import torch
 
@@ -27,13 +26,6 @@ def checked_components(models: Iterable[LanguageModel] | None) -> list[LanguageM
     if len({model.device for model in models}) > 1:
         raise ValueError("the models must be on one device")
     return models
-
-
-def describe(model: LanguageModel) -> dict[str, Any]:
-    """A component's entry in the mixture's settings."""
-    if isinstance(model, SavedModel):
-        return {"kind": model.kind(), **model.settings()}
-    return {"kind": type(model).__name__}
 
 
 def chosen_tokenizer(models: Iterable[LanguageModel]) -> Tokenizer | None:
