@@ -95,7 +95,7 @@ class Vocabulary:
             min_count: Leave out words seen fewer times than this.
             max_size: Keep at most this many words, beside the three special tokens.
         """
-        _check_cuts(min_count, max_size)
+        check_cuts(min_count, max_size)
         tokenizer = Tokenizer.of(tokenizer or getattr(corpus, "tokenizer", None))
         words, counts, holds_ids = count_words(corpus_blocks(corpus, tokenizer))
         return cls.from_counts(
@@ -114,7 +114,7 @@ class Vocabulary:
         max_size: int | None = None,
     ) -> Self:
         """`fit` for distinct words, as a text spells them, and their `counts[len(words)]`."""
-        _check_cuts(min_count, max_size)
+        check_cuts(min_count, max_size)
         if (tokenizer.definition or holds_ids) and (min_count > 1 or max_size is not None):
             raise ValueError("a vocabulary of outside ids cannot be cut by count or size")
         if tokenizer.definition:
@@ -198,7 +198,7 @@ class Vocabulary:
                 raise ValueError(f"cannot combine {first.tokenizer} and {other.tokenizer}")
         lists = [list(vocabulary.words) for vocabulary in vocabularies]
         for words, vocabulary in zip(lists, vocabularies, strict=True):
-            for marker, id_ in vocabulary._special_ids.items():
+            for marker, id_ in vocabulary._ids_by_marker.items():
                 words[id_] = first.words[first[marker]]
         maps, words = merge_lists(lists)
         # Composing accents would hide the words that another vocabulary lists decomposed.
@@ -226,13 +226,13 @@ class Vocabulary:
         if not isinstance(word, str):
             return False
         return (
-            word in self._special_ids or self.tokenizer.normalize([word])[0] in self._index.places
+            word in self._ids_by_marker or self.tokenizer.normalize([word])[0] in self._index.places
         )
 
     def __getitem__(self, word: str) -> int:
         if not isinstance(word, str):
             raise ValueError(f"a vocabulary is indexed by word; for an id, use .words[{word!r}]")
-        return self._special_ids.get(word, int(self._look_up([word])[0]))
+        return self._ids_by_marker.get(word, int(self._look_up([word])[0]))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Vocabulary) and self.to_dict() == other.to_dict()
@@ -243,8 +243,13 @@ class Vocabulary:
     def __repr__(self) -> str:
         return f"Vocabulary({len(self):,} words, {self.tokenizer})"
 
+    @property
+    def special_ids(self) -> list[int]:
+        """Those of `<unk>`, `<s>` and `</s>`."""
+        return [self.unk_id, self.bos_id, self.eos_id]
+
     @cached_property
-    def _special_ids(self) -> dict[str, int]:
+    def _ids_by_marker(self) -> dict[str, int]:
         return {UNK: self.unk_id, BOS: self.bos_id, EOS: self.eos_id}
 
     def encode(self, sentences: Sentences) -> Packed:
@@ -316,7 +321,8 @@ class Vocabulary:
         return replace(packed, ids=ids, documents=owners(edges.diff()) if len(edges) > 2 else None)
 
 
-def _check_cuts(min_count: int, max_size: int | None) -> None:
+def check_cuts(min_count: int, max_size: int | None) -> None:
+    """Raise `ValueError` unless these can cut a vocabulary, as in `Vocabulary.fit`."""
     check_integer("min_count", min_count, 1)
     if max_size is not None:
         check_integer("max_size", max_size, 0)

@@ -8,7 +8,7 @@ from seqprob.data import Vocabulary
 def seen_once(counts: Tensor, vocabulary: Vocabulary) -> Tensor:
     """`[V]`: which ids are ordinary words with a count of 1 in `counts[V]`."""
     once = counts == 1
-    once[[vocabulary.unk_id, vocabulary.bos_id, vocabulary.eos_id]] = False
+    once[vocabulary.special_ids] = False
     return once
 
 
