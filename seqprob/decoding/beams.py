@@ -10,8 +10,13 @@ from torch.nn import functional as F
 
 from seqprob.contracts.language_model import LanguageModel, State, inference
 from seqprob.data import Packed
-from seqprob.decoding.sampling import likeliest
-from seqprob.decoding.stepping import check_model, end_log_probs, length_limit, rows_at_once
+from seqprob.decoding.stepping import (
+    check_model,
+    end_log_probs,
+    length_limit,
+    likeliest,
+    rows_at_once,
+)
 from seqprob.decoding.tokens import as_texts, token_text
 from seqprob.runtime.checks import check_integer, check_number
 from seqprob.runtime.threads import even_ranges
@@ -83,7 +88,7 @@ def _sentences(
     def expand(state: State, groups: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
         if tokens.shape[1] < limit:
             # One more than the beam, for the bonus may lift a token over the end.
-            return likeliest(model, state, beam + 1, unknown=False)
+            return likeliest(model, state, beam + 1, [model.vocabulary.unk_id])
         endings = torch.full_like(groups, model.vocabulary.eos_id)
         return end_log_probs(model, state)[:, None], endings[:, None]
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from seqprob.contracts.language_model import LanguageModel, State, inference
 from seqprob.data import Corpus, CorpusSource, Packed, Tokenizer, corpus_blocks
-from seqprob.decoding.stepping import check_model, continuation_log_probs, rows_at_once
+from seqprob.decoding.stepping import check_model, continuation_log_probs, likeliest, rows_at_once
 from seqprob.decoding.tokens import as_texts, token_text
 from seqprob.decoding.word_search import likeliest_words
 from seqprob.ops.segments import offsets_of, owners, pad, ranges
@@ -89,7 +89,7 @@ def _predict(
         if typed:
             best = _completions(model, state, prefixes[begin:end], k)
         else:
-            best = _next_words(model, state, k)
+            best = likeliest(model, state, k, model.vocabulary.special_ids)
         results += _suggestions(model.vocabulary.words, *best)
     return results
 
@@ -103,15 +103,6 @@ def _suggestions(words: list[str], log_probs: Tensor, ids: Tensor) -> list[list[
         ]
         for row in zip(log_probs.tolist(), ids.tolist(), strict=True)
     ]
-
-
-def _next_words(model: LanguageModel, state: State, k: int) -> tuple[Tensor, Tensor]:
-    """`top_k` without the special tokens."""
-    special = token_text(model.vocabulary).special_ids
-    log_probs, ids = model.top_k(state, min(k + len(special), len(model.vocabulary)))
-    log_probs = log_probs.masked_fill(torch.isin(ids, ids.new_tensor(special)), -math.inf)
-    log_probs, columns = log_probs.sort(descending=True, stable=True)
-    return log_probs[:, :k], ids.gather(1, columns[:, :k])
 
 
 def _completions(
@@ -202,7 +193,7 @@ def _fill(
     rows = table.new_zeros(len(table))
     scores = continuation_log_probs(model, model.state_after([left]), rows, tokens)
     if words is vocabulary.words:
-        scores[text.special_ids] = -math.inf
+        scores[vocabulary.special_ids] = -math.inf
     log_probs, places = (scores - scores.logsumexp(0).nan_to_num(neginf=0)).topk(min(k, len(words)))
     return _suggestions(words, log_probs[None], places[None])[0]
 
@@ -241,7 +232,7 @@ def _word_hits(model: LanguageModel, corpus: Corpus, k: int) -> Tensor:
         (places, firsts, ends), state = batch.T, model.start(len(batch))
         while True:
             words = sentences.ids[places].long()
-            log_probs, ids = _next_words(model, state, k)
+            log_probs, ids = likeliest(model, state, k, model.vocabulary.special_ids)
             right = (ids == words[:, None]) & (log_probs > -math.inf)
             hits[: ids.shape[1]] += right[places >= firsts].sum(0)
             if not len(going := (places + 1 < ends).nonzero()[:, 0]):

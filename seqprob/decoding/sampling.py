@@ -9,7 +9,7 @@ from torch import Tensor
 
 from seqprob.contracts.language_model import LanguageModel, State, inference
 from seqprob.data import Packed
-from seqprob.decoding.stepping import check_model, length_limit, rows_at_once
+from seqprob.decoding.stepping import check_model, length_limit, likeliest, rows_at_once
 from seqprob.decoding.tokens import as_texts, token_text
 from seqprob.ops.segments import offsets_of
 from seqprob.runtime.checks import check_integer, check_number
@@ -86,8 +86,8 @@ class Sampler:
     def __call__(self, state: State) -> Tensor:
         model, vocabulary = self.model, self.model.vocabulary
         if self._k:
-            log_probs, ids = likeliest(model, state, self._k, self.unknown)
-            return self._draw(log_probs, ids)
+            banned = [] if self.unknown else [vocabulary.unk_id]
+            return self._draw(*likeliest(model, state, self._k, banned))
         if self.dense:
             return self._draw_from_all(state)
         ids = model.sample_next(state, self.generator)
@@ -145,17 +145,6 @@ class Sampler:
                 return columns
             rows, weights = rows[outside], ahead[outside]
             columns[rows] = drawn = self._columns(weights)
-
-
-def likeliest(model: LanguageModel, state: State, k: int, unknown: bool) -> tuple[Tensor, Tensor]:
-    """`model.top_k` for any k, and without `<unk>` unless `unknown` is set."""
-    size = len(model.vocabulary)
-    log_probs, ids = model.top_k(state, min(k + (not unknown), size))
-    if unknown:
-        return log_probs, ids
-    log_probs = log_probs.masked_fill(ids == model.vocabulary.unk_id, -math.inf)
-    log_probs, columns = log_probs.sort(descending=True, stable=True)
-    return log_probs[:, :k], ids.gather(1, columns[:, :k])
 
 
 @inference

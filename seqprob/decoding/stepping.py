@@ -32,6 +32,18 @@ def check_model(model: object) -> None:
         raise ValueError(f"expected a language model, not {type(model).__name__}")
 
 
+def likeliest(
+    model: LanguageModel, state: State, k: int, banned: list[int]
+) -> tuple[Tensor, Tensor]:
+    """`model.top_k` for any k, with the `banned` ids taken as impossible."""
+    log_probs, ids = model.top_k(state, min(k + len(banned), len(model.vocabulary)))
+    if not banned:
+        return log_probs, ids
+    log_probs = log_probs.masked_fill(torch.isin(ids, ids.new_tensor(banned)), -math.inf)
+    log_probs, columns = log_probs.sort(descending=True, stable=True)
+    return log_probs[:, :k], ids.gather(1, columns[:, :k])
+
+
 def end_log_probs(model: LanguageModel, state: State) -> Tensor:
     """`[B]`: log P(`</s>` | hypothesis)."""
     rows = torch.arange(len(state[0]), device=state[0].device)

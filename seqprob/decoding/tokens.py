@@ -64,13 +64,11 @@ class TokenText:
 
     Attributes:
         whole_words: Every token is a word. Otherwise words are what lies between spaces.
-        special_ids: Those of `<unk>`, `<s>` and `</s>`.
     """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, self.kind = vocabulary, vocabulary.tokenizer.kind
         self.whole_words = self.kind in ("whitespace", "prose")
-        self.special_ids = [vocabulary.unk_id, vocabulary.bos_id, vocabulary.eos_id]
 
     # Text to tokens
 
@@ -131,7 +129,8 @@ class TokenText:
     def marker_ids(self) -> list[int]:
         """The special ids, with a subword tokenizer's padding and other control tokens."""
         added = self._settings.get("added_tokens") or []
-        return sorted({*self.special_ids, *(token["id"] for token in added if token["special"])})
+        controls = (token["id"] for token in added if token["special"])
+        return sorted({*self.vocabulary.special_ids, *controls})
 
     @cached_property
     def _settings(self) -> dict[str, Any]:
