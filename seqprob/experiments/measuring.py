@@ -142,7 +142,7 @@ def _best_time(run: Callable[[], object], device: torch.device) -> float:
 def _scale(model: LanguageModel, encoded: Packed) -> str:
     """Equal for the same words in any order, as in an ARPA file, if they cut the text alike."""
     vocabulary = model.vocabulary
-    specials = {vocabulary.unk_id, vocabulary.bos_id, vocabulary.eos_id}
+    specials = set(vocabulary.special_ids)
     words = sorted(word for id_, word in enumerate(vocabulary.words) if id_ not in specials)
     unknown = (encoded.ids == vocabulary.unk_id).nonzero()[:, 0].tolist()
     cut = [vocabulary.tokenizer.lowercase, encoded.event_count, unknown]

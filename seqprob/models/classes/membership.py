@@ -13,15 +13,10 @@ from seqprob.ops.exchange import exchange_classes
 from seqprob.runtime import memory
 
 RESERVED = (UNK, BOS, EOS)
-"""The names of the classes 0, 1 and 2."""
+"""The names of the classes 0, 1 and 2, which are those of `Vocabulary.special_ids`."""
 
 _UNKNOWN = RESERVED.index(UNK)
 _MEMBER_PRIORS = (0, 1, 2, 4, 8)
-
-
-def special_ids(vocabulary: Vocabulary) -> list[int]:
-    """The word that each of the `RESERVED` classes is named after."""
-    return [vocabulary.unk_id, vocabulary.bos_id, vocabulary.eos_id]
 
 
 def class_vocabulary(count: int) -> Vocabulary:
@@ -40,7 +35,7 @@ def cluster(
     ids = torch.arange(len(vocabulary), dtype=torch.int32, device=counts.device)
     stand_ins = ids.masked_fill(seen_once(counts, vocabulary), vocabulary.unk_id)
     stream = memory.gather(stand_ins, train.stream(vocabulary.bos_id, vocabulary.eos_id))
-    fixed = special_ids(vocabulary)
+    fixed = vocabulary.special_ids
     labels = exchange_classes(stream, classes, fixed=fixed, size=len(vocabulary), sweeps=sweeps)
     return labels.clamp(min=_UNKNOWN)
 
@@ -65,7 +60,7 @@ def assign(
     spelled |= given  # of several spellings, the vocabulary's own decides
     labels = list(map(spelled.get, vocabulary.words))
     of_unknown = spelled.get(UNK, labels[vocabulary.unk_id])
-    specials = special_ids(vocabulary)
+    specials = vocabulary.special_ids
     for id_ in specials:
         labels[id_] = None
     used = dict.fromkeys(label for label in labels if label is not None)

@@ -17,7 +17,7 @@ from seqprob.models.classes import membership
 from seqprob.models.classes.export import classes_text
 from seqprob.models.classes.files import Layout, read_classes
 from seqprob.models.classes.members import SortedMembers
-from seqprob.models.classes.membership import RESERVED, special_ids
+from seqprob.models.classes.membership import RESERVED
 from seqprob.models.ngram import FallbackWarning, NGramLM
 from seqprob.models.ngram.smoothers import Smoother
 from seqprob.models.ngram.smoothers.registry import describe, resolve
@@ -138,18 +138,14 @@ class ClassLM(BaseLM):
     def _check(self) -> None:
         classes, log_probs = self.members.classes, self.members.log_probs
         names = self.transitions.vocabulary
-        if (
-            not classes.shape
-            == log_probs.shape
-            == self.members.counts.shape
-            == (len(self.vocabulary),)
-        ):
+        shapes = {classes.shape, log_probs.shape, self.members.counts.shape}
+        if shapes != {(len(self.vocabulary),)}:
             raise ValueError("the tables of classes do not fit the vocabulary")
         if classes.dtype != torch.int32 or log_probs.dtype != torch.float32:
             raise ValueError("the tables of classes have the wrong types")
         names.check_ids(classes)
-        reserved = classes[special_ids(self.vocabulary)].tolist()
-        if reserved != special_ids(names):
+        reserved = classes[self.vocabulary.special_ids].tolist()
+        if reserved != names.special_ids:
             raise ValueError(f"{', '.join(RESERVED)} are not in their own classes")
         shares = torch.bincount(classes, log_probs.double().exp(), len(names))
         shares[names.bos_id] += 1  # `<s>` has no mass
