@@ -2,7 +2,8 @@
 
 from seqprob.evaluation.accuracy import AccuracyReport
 from seqprob.runtime.checks import check_integer
-from seqprob.runtime.files import PathLike, atomic_output, inner_extension
+from seqprob.runtime.figures import save_figure
+from seqprob.runtime.files import PathLike
 from seqprob.runtime.terminal import printable
 
 
@@ -21,5 +22,4 @@ def plot_confusions(report: AccuracyReport, path: PathLike, count: int = 15) -> 
     axes.set_title(f"Commonest confusions, at an accuracy of {report.accuracy:.2%}")
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    with atomic_output(path) as file:
-        figure.savefig(file, format=inner_extension(path)[1:] or "png", dpi=150)
+    save_figure(figure, path)

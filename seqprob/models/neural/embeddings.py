@@ -10,7 +10,8 @@ from torch.nn import functional as F
 
 from seqprob.models.neural.model import NeuralLM
 from seqprob.runtime.checks import check_integer
-from seqprob.runtime.files import PathLike, atomic_output, inner_extension
+from seqprob.runtime.figures import save_figure
+from seqprob.runtime.files import PathLike, atomic_output
 from seqprob.runtime.terminal import printable
 
 _EXPORT_ROWS = 4096
@@ -32,7 +33,6 @@ class Embeddings:
         with torch.no_grad():
             ids = torch.arange(len(vocabulary), device=model.device)
             self.vectors = model.network.words.embed(ids).float()
-        self._special_ids = [vocabulary.unk_id, vocabulary.bos_id, vocabulary.eos_id]
 
     def __getitem__(self, word: str) -> Tensor:
         """`[D]`. A word outside the vocabulary is a `ValueError`."""
@@ -69,8 +69,9 @@ class Embeddings:
 
         if isinstance(words, int):
             check_integer("the number of words", words, 1)
-            listed = enumerate(self.vocabulary.words[: words + len(self._special_ids)])
-            words = [word for id_, word in listed if id_ not in self._special_ids][:words]
+            special = self.vocabulary.special_ids
+            listed = enumerate(self.vocabulary.words[: words + len(special)])
+            words = [word for id_, word in listed if id_ not in special][:words]
         points = self.project(words).numpy()
         figure = Figure(figsize=(10, 8), layout="constrained")
         axes = figure.subplots()
@@ -80,8 +81,7 @@ class Embeddings:
             axes.annotate(label, point, (3, 3), textcoords="offset points", parse_math=False)
         axes.set(xlabel="first principal component", ylabel="second principal component")
         axes.spines[["top", "right"]].set_visible(False)
-        with atomic_output(path) as file:
-            figure.savefig(file, format=inner_extension(path)[1:] or "png", dpi=150)
+        save_figure(figure, path)
 
     def save(self, path: PathLike) -> None:
         """Write word2vec's text format, compressed if the name says so.
@@ -109,7 +109,7 @@ class Embeddings:
 
     def _closest(self, vector: Tensor, given: list[int], k: int) -> list[tuple[str, float]]:
         check_integer("k", k, 1)
-        left_out = list({*given, *self._special_ids})
+        left_out = list({*given, *self.vocabulary.special_ids})
         similarities = self._directions @ F.normalize(vector, dim=0)
         similarities[left_out] = -torch.inf
         values, ids = similarities.topk(min(k, len(similarities) - len(left_out)))
