@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from seqprob.data import Corpus, CorpusSource, Packed, TextFiles, Tokenizer, Vocabulary
+from seqprob.data.vocabulary import check_cuts
 from seqprob.models.ngram.counts import NGramCounts, spared_fraction
 from seqprob.models.ngram.estimation import as_plain_data, choose_parameters, estimate
 from seqprob.models.ngram.partitioned.plan import GPU_LIBRARIES, Plan
@@ -19,7 +20,6 @@ from seqprob.models.ngram.tuning import is_tuned
 from seqprob.ops.trie import BackoffTables, Column, Trie
 from seqprob.runtime import memory
 from seqprob.runtime.budget import Budget, Size, free_bytes
-from seqprob.runtime.checks import check_integer
 from seqprob.runtime.files import PathLike
 from seqprob.runtime.scratch import Scratch
 
@@ -54,9 +54,7 @@ class Fit:
     for_file: bool = False
 
     def __post_init__(self) -> None:
-        check_integer("min_count", self.min_count, 1)
-        if self.max_size is not None:
-            check_integer("max_size", self.max_size, 0)
+        check_cuts(self.min_count, self.max_size)
 
     def run(self, train: TrainingText, valid: CorpusSource | Packed | None) -> Fitted | None:
         """None on a rank that does not get the tables."""
