@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial, wraps
+from functools import partial
 from itertools import chain, pairwise
-from typing import Concatenate, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from seqprob.contracts.inference import inference
 from seqprob.contracts.token_scores import TokenScores
 from seqprob.data import EOS, Corpus, Packed, Sentences, Vocabulary
 from seqprob.ops.segments import ranges, split_list
@@ -25,34 +25,6 @@ Their other dimensions may change with a step. `advance` then pads the shorter r
 _BATCH_EVENTS = 1 << 12
 _PIECE_EVENTS = 1 << 22
 _PROMPT_TOKENS = 1 << 14
-
-Model = TypeVar("Model", bound=nn.Module)
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-
-def inference(
-    method: Callable[Concatenate[Model, Arguments], Result],
-) -> Callable[Concatenate[Model, Arguments], Result]:
-    """Run a function of a model without gradients or dropout, and leave its mode as it was."""
-
-    @wraps(method)
-    def wrapper(model: Model, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        training = (
-            [module for module in model.modules() if module.training] if model.training else []
-        )
-        had_gradients = torch.is_grad_enabled()
-        for module in training:
-            module.training = False
-        torch.set_grad_enabled(False)
-        try:
-            return method(model, *args, **kwargs)
-        finally:
-            torch.set_grad_enabled(had_gradients)
-            for module in training:
-                module.training = True
-
-    return wrapper
 
 
 class LanguageModel(nn.Module, ABC):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
-from seqprob.contracts.language_model import inference
+from seqprob.contracts.inference import inference
 from seqprob.data import (
     Corpus,
     CorpusSource,

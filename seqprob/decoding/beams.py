@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from seqprob.contracts.language_model import LanguageModel, State, inference
+from seqprob.contracts.inference import inference
+from seqprob.contracts.language_model import LanguageModel, State
 from seqprob.data import Packed
 from seqprob.decoding.stepping import (
     check_model,

@@ -12,7 +12,8 @@ import regex
 import torch
 from torch import Tensor
 
-from seqprob.contracts.language_model import LanguageModel, inference
+from seqprob.contracts.inference import inference
+from seqprob.contracts.language_model import LanguageModel
 from seqprob.data import CorpusSource, Packed, Tokenizer, as_corpus
 from seqprob.data.corpus import number_distinct
 from seqprob.decoding import lattices, typos

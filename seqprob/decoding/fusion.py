@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seqprob.contracts.language_model import LanguageModel, State, inference
+from seqprob.contracts.inference import inference
+from seqprob.contracts.language_model import LanguageModel, State
 from seqprob.data import BOS, EOS, UNK
 from seqprob.decoding.stepping import check_model
 from seqprob.decoding.tokens import token_text

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from seqprob.contracts.language_model import LanguageModel, State, inference
+from seqprob.contracts.inference import inference
+from seqprob.contracts.language_model import LanguageModel, State
 from seqprob.data import Packed
 from seqprob.data.encoding import encode_sentences
 from seqprob.decoding.stepping import continuation_log_probs, end_log_probs, rows_at_once

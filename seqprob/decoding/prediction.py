@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, overload
 import torch
 from torch import Tensor
 
-from seqprob.contracts.language_model import LanguageModel, State, inference
+from seqprob.contracts.inference import inference
+from seqprob.contracts.language_model import LanguageModel, State
 from seqprob.data import Corpus, CorpusSource, Packed, Tokenizer, corpus_blocks
 from seqprob.decoding.stepping import check_model, continuation_log_probs, likeliest, rows_at_once
 from seqprob.decoding.tokens import as_texts, token_text

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from seqprob.contracts.language_model import LanguageModel, State, inference
+from seqprob.contracts.inference import inference
+from seqprob.contracts.language_model import LanguageModel, State
 from seqprob.data import Packed
 from seqprob.decoding.stepping import check_model, length_limit, likeliest, rows_at_once
 from seqprob.decoding.tokens import as_texts, token_text

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqprob.contracts.language_model import LanguageModel, State, inference
+from seqprob.contracts.inference import inference
+from seqprob.contracts.language_model import LanguageModel, State
 from seqprob.data import EOS, Corpus, Packed, TextFiles, text_blocks
 from seqprob.data.blocks import BLOCK_SIZE, as_lines
 from seqprob.data.encoding import encode_lines

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from seqprob.contracts.language_model import inference
+from seqprob.contracts.inference import inference
 from seqprob.contracts.tagger import Tagger
 from seqprob.data import Corpus, CorpusSource, pending_blocks
 from seqprob.data.blocks import PendingBlock

@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor
 
-from seqprob.contracts.language_model import LanguageModel, State, inference
+from seqprob.contracts.inference import inference
+from seqprob.contracts.language_model import LanguageModel, State
 from seqprob.data import Corpus, CorpusSource, Packed, Tokenizer, Vocabulary, corpus_blocks
 from seqprob.data.sources import pending_blocks, read_blocks
 from seqprob.evaluation.unknown_words import warn_of_unknown_words

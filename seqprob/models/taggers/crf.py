@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from seqprob import training
-from seqprob.contracts.language_model import inference
+from seqprob.contracts.inference import inference
 from seqprob.data import Corpus, Packed, TokenizerSource, VocabularySource
 from seqprob.models.tables import Tables
 from seqprob.models.taggers.base import BaseTagger

@@ -2,7 +2,7 @@
 
 import torch
 
-from seqprob.contracts.language_model import inference
+from seqprob.contracts.inference import inference
 from seqprob.models.neural.architectures.base import Architecture
 
 _ROWS, _STEPS = 3, 6
