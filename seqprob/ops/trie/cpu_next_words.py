@@ -49,7 +49,7 @@ def _successors(first: np.ndarray, history: np.ndarray, spans: np.ndarray) -> No
 
 
 @inline
-def row_of(words: np.ndarray, begin: int, end: int, word: int) -> int:
+def row_of(words: np.ndarray, begin: int, end: int, word: int) -> int | np.int64:
     """The word's row among one context's successors, or `UNSEEN`."""
     # Successors are distinct and sorted, so word w is among the first w + 1.
     low, width = np.int64(begin), min(end - begin, word + 1)

@@ -37,7 +37,7 @@ def _step(model: Model, histories: np.ndarray, at: int, word: int) -> float:
 
 
 @inline
-def _slot(slots: np.ndarray, mask: int, histories: np.ndarray, at: int) -> int:
+def _slot(slots: np.ndarray, mask: int, histories: np.ndarray, at: int) -> np.int64:
     """Where a hash table has the row that equals `histories[at]`, or else room for it."""
     key = uint64(0)
     for j in range(histories.shape[1]):
