@@ -77,6 +77,9 @@ class SaveCheckpoints(Callback):
         # A checkpoint holds no gradients, so none may be waiting for a step.
         if trainer.is_last_batch or (index + 1) % trainer.accumulate_grad_batches:
             return
+        # A resumed run would skip a validation that is due after this batch.
+        if trainer.val_check_batch and (index + 1) % trainer.val_check_batch == 0:
+            return
         if ranks.world_size() == 1 or trainer.global_step % _AGREEMENT_STEPS == 0:
             due = monotonic() - self._saved_at >= self._seconds
             if ranks.add_up(torch.tensor(int(due))):

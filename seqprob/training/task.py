@@ -75,8 +75,9 @@ class Task(LightningModule):
             self.log("held_out_loss", self.held_out_losses[-1])
 
     def on_train_batch_end(self, *_: Any) -> None:
-        if self.global_step == self.trainer.max_steps:
-            self.trainer.should_stop = True  # or Lightning would not judge the last steps
+        # Lightning would not judge last steps that fall between two validations.
+        if self.global_step == self.trainer.estimated_stepping_batches:
+            self.trainer.should_stop, self.trainer.check_val_every_n_epoch = True, 1
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         carried = [part.cpu() for part in getattr(self.loss, "carried", ())]

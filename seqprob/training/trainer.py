@@ -1,6 +1,7 @@
 """A Lightning `Trainer` for the module's own device and the ranks that are already running."""
 
 import inspect
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ def make_trainer(
         "num_sanity_val_steps": 0,
         "inference_mode": False,
         "logger": _logger(run),
-        "log_every_n_steps": min(_LOG_STEPS, steps),
+        "log_every_n_steps": None if given.get("barebones") else min(_LOG_STEPS, steps),
         "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
         "enable_model_summary": False,
         "enable_progress_bar": False,
@@ -63,6 +64,9 @@ def make_trainer(
         )
     if trainer.max_epochs == -1 and trainer.max_steps == -1:
         raise ValueError("the learning rate's schedule needs an end: give max_epochs or max_steps")
+    if 0 in (trainer.max_epochs, trainer.max_steps, trainer.limit_train_batches):
+        raise ValueError("the trainer options leave no step to train")
+    replace(recipe, precision=trainer.precision)  # it checks that
     return trainer
 
 

@@ -124,6 +124,23 @@ def test_tensorboard_logs_hold_the_losses(tmp_path):
     assert b"held_out_loss" in events.read_bytes()
 
 
+def test_the_last_steps_are_judged_however_rare_validation_is():
+    rarely = small(trainer={"check_val_every_n_epoch": 2, "barebones": True}).fit(TEXT, TEST)
+    history = small().fit(TEXT, TEST).details["held_out_perplexities"]
+    assert rarely.details["held_out_perplexities"] == history[1:]
+
+
+def test_resuming_loses_no_validation_within_an_epoch(tmp_path, monkeypatch):
+    def run(steps, folder):
+        options = {"callbacks": steps, "val_check_interval": 2}
+        return small(epochs=1, checkpoints=folder, trainer=options).fit(TEXT, TEST).details
+
+    monkeypatch.setattr(checkpoints, "monotonic", iter(range(0, 10**6, 1000)).__next__)
+    with pytest.raises(KilledError):
+        run(Steps(4, kill), tmp_path)
+    assert run(Steps(), tmp_path) == run(Steps(), None)
+
+
 def test_lightnings_own_callbacks_and_options_work(tmp_path):
     callbacks = [EarlyStopping("held_out_loss", 100, 1), ModelCheckpoint(tmp_path)]
     options = {"callbacks": callbacks, "num_sanity_val_steps": 1, "accumulate_grad_batches": 2}
@@ -135,6 +152,8 @@ def test_lightnings_own_callbacks_and_options_work(tmp_path):
     ("options", "cause"),
     [
         ({"max_step": 3}, "no option 'max_step'"),
+        ({"max_epochs": 0}, "no step"),
+        ({"precision": "64-true"}, "precision must be"),
         ({"devices": 2}, "torchrun"),
         ({"max_epochs": -1}, "needs an end"),
         ({"val_check_interval": -1.5}, "val_check_interval"),
