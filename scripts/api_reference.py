@@ -14,7 +14,7 @@ PAGE = Path(__file__).parents[1] / "docs/api.md"
 
 _INTRODUCTION = """# API reference
 
-Every public name, after `import seqprob as sp`. A class lists the members that it adds to its bases.
+Every public name, after `import seqprob as sp`. A class lists the members that its bases lack.
 `help()` gives the types, and each method's arguments. `scripts/api_reference.py` writes this page.
 """
 
