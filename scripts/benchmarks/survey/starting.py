@@ -25,10 +25,10 @@ def _python(*arguments: object) -> str:
 def rows(setup: Setup) -> Iterator[Row]:
     command, path = partial(_python, "-m", "seqprob"), setup.scratch / "lm.safetensors"
     yield Row("seqprob --help", seconds(partial(command, "--help")))
-    sp.NGramLM().fit_to_file(path, setup.corpus("brown", "valid"))
+    sp.NGramLM(5).fit_to_file(path, setup.corpus("brown", "valid"))
     ours = seconds(partial(command, "eval", path, setup.corpus("brown", "test")))
     theirs = seconds(partial(_python, "-c", "import torch"))
-    yield Row("seqprob eval, a trigram of 57,000 words, on as many", ours, "import torch", theirs)
+    yield Row("seqprob eval, a 5-gram of 58,000 words, on as many", ours, "import torch", theirs)
     sp.NGramLM(5).fit_to_file(path, setup.corpus("mixed", "train"))
     opening = min(float(_python("-c", _OPEN, path)) for _ in range(3))
     yield Row("import seqprob and open the mixed 5-gram, after torch", opening)
