@@ -57,7 +57,7 @@ def row_of(words: np.ndarray, begin: int, end: int, word: int) -> int | np.int64
         half = width >> 1
         low += half * (words[low + half] <= word)
         width -= half
-    return low if width and words[low] == word else UNSEEN  # type: ignore[return-value]
+    return low if width and words[low] == word else UNSEEN
 
 
 @inline

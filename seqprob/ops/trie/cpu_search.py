@@ -50,7 +50,7 @@ def _slot(slots: np.ndarray, mask: int, histories: np.ndarray, at: int) -> np.in
         if same:
             break
         slot = (slot + 1) & mask
-    return int(slot)
+    return slot
 
 
 @inline
