@@ -9,6 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from seqprob import ops
 from seqprob.contracts import State
 from seqprob.data import (
     CorpusSource,
@@ -33,6 +34,7 @@ from seqprob.runtime.generators import seeded_generator
 from seqprob.runtime.progress import progress
 
 _MOST_STATES = 4096
+_FEWEST_AT_ONCE = 64  # tokens, for which the forward kernel repays its fixed cost
 
 
 class HMM(BaseLM):
@@ -247,6 +249,15 @@ class HMM(BaseLM):
         transitions, emissions = self.log_tables
         current = log_softmax(state[0][:, :-1] + emissions[ids], 1)
         return (log_matmul(current, transitions[:-1]),)
+
+    def steps(self, state: State, ids: Tensor) -> State:
+        transitions, emissions = self.log_tables
+        arcs = transitions[:-1].double()
+        # With forbidden arcs, a state whose marginal underflows may be the only one that can go on.
+        if ids.shape[1] < _FEWEST_AT_ONCE or not arcs[:, :-1].isfinite().all():
+            return super().steps(state, ids)
+        marginals = ops.marginals(emissions[ids].double(), arcs[:, :-1], state[0][:, :-1])
+        return (log_matmul(marginals[:, -1].log(), arcs),)
 
     def predict(self, state: State) -> Tensor:
         emissions = self.log_tables.emissions
