@@ -32,7 +32,7 @@ def run(args: Namespace) -> None:
     if args.json and not args.measure:
         raise ValueError("--json needs --measure")
     source, words = (
-        options.text_source(args, args.files or "-"),
+        options.text_source(args, args.files),
         options.text_source(args, args.words),
     )
     model = options.load_language_model(args, args.model)

@@ -11,7 +11,9 @@ Block = TypeVar("Block")
 
 
 def add_input(parser: Parser) -> None:
-    parser.add_argument("files", nargs="*", help=f"{options.TEXT_HELP} By default, stdin.")
+    parser.add_argument(
+        "files", nargs="*", default=["-"], help=f"{options.TEXT_HELP} By default, stdin."
+    )
 
 
 def require_some(blocks: Iterator[Block], source: TextFiles) -> Iterator[Block]:

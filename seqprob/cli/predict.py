@@ -30,11 +30,11 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> None:
-    if args.text is not None and args.files:
+    if args.text is not None and args.files != ["-"]:
         raise ValueError("give --text or files, not both")
     if args.accuracy and args.complete:
         raise ValueError("--accuracy measures next words, so it takes no --complete")
-    source = options.text_source(args, args.files or "-")
+    source = options.text_source(args, args.files)
     model = options.load_language_model(args, args.model)
     if args.accuracy:
         return _report(model, source if args.text is None else [args.text], args)

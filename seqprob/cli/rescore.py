@@ -18,7 +18,9 @@ _log = logging.getLogger(__name__)
 
 def add_arguments(parser: Parser) -> None:
     options.add_model(parser)
-    parser.add_argument("nbest", nargs="*", help="Lines of ID SCORE WORDS...; by default stdin.")
+    parser.add_argument(
+        "nbest", nargs="*", default=["-"], help="Lines of ID SCORE WORDS...; by default stdin."
+    )
     parser.add_argument(
         "--weight", type=float, help="Of the model's log-probability; 1 by default."
     )
@@ -35,7 +37,7 @@ def run(args: Namespace) -> None:
         raise ValueError("tuning needs both --dev and --dev_references")
     if args.dev is not None and (args.weight, args.bonus) != (None, None):
         raise ValueError("--dev tunes the weight and the bonus, so give neither")
-    nbest = options.text_source(args, args.nbest or "-")
+    nbest = options.text_source(args, args.nbest)
     dev, dev_references, references = (
         options.text_source(args, args[name]) for name in ("dev", "dev_references", "references")
     )

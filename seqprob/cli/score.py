@@ -31,7 +31,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> None:
-    render, source = _format(args), options.text_source(args, args.files or "-")
+    render, source = _format(args), options.text_source(args, args.files)
     model = options.load_language_model(args, args.model)
     blocks = map_scored(render, model, source, args.protocol, not args.no_bos, not args.no_eos)
     for text in require_some(blocks, source) if ranks.is_first() else blocks:

@@ -64,7 +64,7 @@ def run(args: Namespace) -> None:
     tagger = options.load_model(args, args.model)
     if not isinstance(tagger, sp.Tagger):
         raise ValueError(f"{args.model} is no tagger; make one with `seqprob fit tagger`")
-    source = options.text_source(args, args.files or "-")
+    source = options.text_source(args, args.files)
     tasks = require_some(_tasks(tagger, source, args), source)
     for text in ranks.map_in_order(operator.call, tasks):
         # Files and pipes get the words as they are, and a terminal nothing that it would act on.

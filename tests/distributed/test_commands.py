@@ -147,7 +147,7 @@ def with_input(text, *argv):
         return run_command(*argv)
 
 
-@pytest.mark.parametrize("line", ["tag tagger", "score lm -", "inspect lm"])
+@pytest.mark.parametrize("line", ["tag tagger", "score lm", "score lm -", "inspect lm"])
 def test_the_first_rank_takes_pipes_and_other_commands_alone(two, files, line):
     first, second = two.run(with_input, "Zed see\n", *files(line))
     assert first[:2] == with_input("Zed see\n", *files(line))[:2]

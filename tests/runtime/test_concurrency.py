@@ -78,7 +78,10 @@ def test_kernels_run_where_the_cache_has_no_room():
     assert save.called
 
 
-def test_ctrl_c_does_not_wait_for_a_long_kernel(monkeypatch):
+def test_ctrl_c_does_not_wait_for_a_long_kernel(monkeypatch, request):
+    # A process that a shell starts in the background ignores SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     released, finished = threading.Event(), []
 
     def long_kernel(*arguments):
