@@ -51,13 +51,13 @@ def ours(setup: Setup, train: Path, memory: str, ranks: int = 1) -> Cost:
     torchrun = ("-m", "torch.distributed.run", "--standalone", "--nproc-per-node", ranks)
     fit = (sys.executable, *torchrun * (ranks > 1), "-m", "seqprob", "fit", "ngram", train)
     options = ("--order", 5, "--memory", memory, "--temp-dir", setup.scratch, "--output", model)
-    sent = psutil.net_io_counters().bytes_sent
+    sent = _bytes_sent()
     disk = [shutil.disk_usage(setup.scratch).used]
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(_process, *fit, *options, "--device", setup.device)
         while not wait([running], timeout=0.05).done:
             disk.append(shutil.disk_usage(setup.scratch).used)
-    sent = psutil.net_io_counters().bytes_sent - sent
+    sent = _bytes_sent() - sent
     seconds, peak = running.result()
     ngrams = sum(sp.load(model).ngram_counts)
     print(f"{train.name}: {ngrams:,} n-grams", file=sys.stderr)
@@ -107,3 +107,7 @@ def write_variants(source: Path, target: Path, copies: int) -> None:
             is_new = (counts == 1) & (draw.random(len(words)) < 0.5)
             renamed = pc.binary_join_element_wise(words, str(copy), "_")
             spellings = pc.if_else(is_new, renamed, words.take(swaps))
+
+
+def _bytes_sent() -> int:
+    return sum(interface.bytes_sent for interface in psutil.net_io_counters(pernic=True).values())
