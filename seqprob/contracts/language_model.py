@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import chain, pairwise
 
 import torch
@@ -259,13 +258,25 @@ class LanguageModel(nn.Module, ABC):
         packed = self.vocabulary.encode(prompts).to(self.device)
         if self.context_length is not None:
             packed = packed.tails(self.context_length)
-        ids, lengths = packed.padded(self.vocabulary.unk_id), packed.lengths
-        slices = range(0, ids.shape[1], max(1, _PROMPT_TOKENS // max(len(packed), 1)))
-        state = self.start(len(packed), bos)
-        for begin, end in pairwise(sorted({*slices, *lengths.unique().tolist()})):
-            moved = self.steps(state, ids[:, begin:end])
-            state = tuple(map(partial(rows_where, lengths >= end), moved, state))
-        return state
+        # Longest first, so that the rows still being read are always the first ones.
+        lengths, order = packed.lengths.sort(descending=True, stable=True)
+        starts, state = packed.offsets[order, None], self.start(len(packed), bos)
+        distinct, counts = lengths.flip(0).unique_consecutive(return_counts=True)
+        done, rows, finished = 0, len(packed), []
+        for length, count in zip(distinct.tolist(), counts.tolist(), strict=True):
+            while done < length:
+                end = min(length, done + max(1, _PROMPT_TOKENS // rows))
+                places = starts[:rows] + torch.arange(done, end, device=starts.device)
+                state, done = self.steps(state, packed.ids[places].long()), end
+            rows -= count
+            finished.append(tuple(part[rows:].clone() for part in state))
+            state = tuple(part[:rows] for part in state)
+        if not finished:
+            return state
+        places = order.argsort()
+        return tuple(
+            torch.cat(_padded(parts))[places] for parts in zip(*finished[::-1], strict=True)
+        )
 
     @inference
     def next_log_probs(self, prompts: Sentences, bos: bool = True) -> Tensor:
@@ -288,20 +299,19 @@ class LanguageModel(nn.Module, ABC):
 
 def rows_where(mask: Tensor, new: Tensor, old: Tensor) -> Tensor:
     """The rows of `new` that `mask[B]` marks, and the other rows of `old`."""
-    if new.shape != old.shape:
-        shape = list(map(max, new.shape, old.shape))
-        new, old = (
-            F.pad(
-                part,
-                [
-                    n
-                    for axis in range(-1, -part.ndim, -1)
-                    for n in (0, shape[axis] - part.shape[axis])
-                ],
-            )
-            for part in (new, old)
-        )
+    new, old = _padded([new, old])
     return new.where(mask.view(-1, *[1] * (new.ndim - 1)), old)
+
+
+def _padded(parts: Sequence[Tensor]) -> list[Tensor]:
+    """Parts of states, with zeros added until they differ in their first dimension only."""
+    widest = [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts), strict=True)]
+    padded = []
+    for part in parts:
+        lacking = [(0, most - size) for most, size in zip(widest, part.shape[1:], strict=True)]
+        amounts = list(chain.from_iterable(reversed(lacking)))
+        padded.append(F.pad(part, amounts) if any(amounts) else part)
+    return padded
 
 
 def _integers(name: str, values: Tensor | Sequence[int], ndim: int, device: torch.device) -> Tensor:
