@@ -19,11 +19,6 @@ def held_out_mask(document_offsets: Tensor, fraction: float) -> Tensor:
 
     Neighbouring sentences share words, so a shuffled split would flatter every model.
     """
-    return repeat(*held_out_runs(document_offsets, fraction)).to(document_offsets.device)
-
-
-def held_out_runs(document_offsets: Tensor, fraction: float) -> tuple[Tensor, Tensor]:
-    """`held_out_mask` as runs of sentences: whether each is held, and its length."""
     check_number("the held-out fraction", fraction, 0, 1)
     sentences, smaller = int(document_offsets[-1]), min(fraction, 1 - fraction)
     sizes = document_offsets.diff().cpu()
@@ -35,7 +30,7 @@ def held_out_runs(document_offsets: Tensor, fraction: float) -> tuple[Tensor, Te
         shares = torch.arange(blocks + 1)[:, None] * torch.tensor([sentences - total, total])
         sizes = (shares // blocks).diff(dim=0).flatten()
         held = torch.tensor([False, True]).repeat(blocks)
-    return held, sizes
+    return repeat(held, sizes).to(document_offsets.device)
 
 
 @dataclass(frozen=True)

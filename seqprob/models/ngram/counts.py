@@ -1,6 +1,7 @@
 """N-gram counts as an object."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -17,36 +18,12 @@ from seqprob.data import (
     encode_training_text,
 )
 from seqprob.data.tokenizer import split_fields
+from seqprob.models.ngram.excerpts import Excerpts, spared
 from seqprob.models.ngram.smoothers import turing_counts
 from seqprob.ops import trie as trie_ops
 from seqprob.ops.trie.tables import MAX_ORDER
 from seqprob.runtime.checks import check_integer
 from seqprob.runtime.devices import resolve_device
-
-HELD_OUT_EVENTS = 100_000
-"""Enough text to tune a few parameters."""
-
-
-def spared_fraction(events: int) -> float:
-    """How much of a training text is held out for tuning, where no other text is given."""
-    return min(0.1, HELD_OUT_EVENTS / events)
-
-
-def event_rows(
-    sentences: Packed, vocabulary: Vocabulary, order: int, find: Callable[..., Tensor]
-) -> list[tuple[Tensor, Tensor]]:
-    """For each order: the rows of every event's context and n-gram, negative where unseen.
-
-    `find(n, contexts, words)` gives the rows of n-grams of the length n.
-    """
-    stream = sentences.stream(vocabulary.bos_id, vocabulary.eos_id)
-    rows, is_event = stream, stream != vocabulary.bos_id
-    levels = [(torch.zeros_like(stream[is_event]), stream[is_event])]
-    for n in range(2, order + 1):
-        contexts = rows.roll(1).where(is_event, -1)
-        rows = find(n, contexts, stream)
-        levels.append((contexts[is_event], rows[is_event]))
-    return levels
 
 
 class NGramCounts:
@@ -64,7 +41,7 @@ class NGramCounts:
     Attributes:
         trie: The n-grams.
         counts: One for each row of the trie.
-        sample: Some of the counted sentences. Tuning subtracts them to get held-out text.
+        sample: Some of the counted text. Tuning subtracts it to get held-out text.
     """
 
     def __init__(
@@ -79,17 +56,21 @@ class NGramCounts:
         tokenizer = None if tokenizer is None else Tokenizer.of(tokenizer)
         fixed = None if vocabulary is None else Vocabulary.of(vocabulary, tokenizer)
         self.vocabulary, sentences = encode_training_text(corpus, fixed, tokenizer)
-        sentences = sentences.to(resolve_device(device))
-        self.sample = sentences.held_out(spared_fraction(sentences.event_count))
         bos, eos = self.vocabulary.bos_id, self.vocabulary.eos_id
-        stream = sentences.stream(bos, eos)
-        self.trie, self.counts = trie_ops.count(stream, len(self.vocabulary), order, eos)
+        self._count(sentences.to(resolve_device(device)).stream(bos, eos), order)
 
     @classmethod
-    def of_stream(cls, stream: Tensor, order: int, vocabulary: Vocabulary, sample: Packed) -> Self:
+    def of_stream(cls, stream: Tensor, order: int, vocabulary: Vocabulary) -> Self:
         """The counts of `Packed.stream`."""
-        trie, counts = trie_ops.count(stream, len(vocabulary), order, vocabulary.eos_id)
-        return cls._with(trie, counts, sample.to(stream.device), vocabulary)
+        new = cls.__new__(cls)
+        new.vocabulary = vocabulary
+        new._count(stream, order)
+        return new
+
+    def _count(self, stream: Tensor, order: int) -> None:
+        bos, eos = self.vocabulary.bos_id, self.vocabulary.eos_id
+        self.sample = spared(lambda a, b: Excerpts.whole(stream[a:b], bos), len(stream), order)
+        self.trie, self.counts = trie_ops.count(stream, len(self.vocabulary), order, eos)
 
     @property
     def order(self) -> int:
@@ -162,10 +143,10 @@ class NGramCounts:
         for part, own_rows in zip(parts, rows, strict=True):
             counts.index_add_(0, own_rows, part.counts.long())
         samples = [
-            Packed(word_map[part.sample.ids], part.sample.offsets)
+            replace(part.sample, ids=word_map[part.sample.ids], bos_id=vocabulary.bos_id)
             for part, word_map in zip(parts, maps, strict=True)
         ]
-        return self._with(trie, counts, Packed.concatenate(samples), vocabulary)
+        return self._with(trie, counts, Excerpts.concatenate(samples), vocabulary)
 
     def to(self, device: torch.device) -> Self:
         if self.trie.device == device:
@@ -182,21 +163,26 @@ class NGramCounts:
 
     def event_rows(self, sentences: Packed) -> list[tuple[Tensor, Tensor]]:
         """For each order: the rows of every event's context and n-gram, negative where unseen."""
-        return event_rows(
-            sentences, self.vocabulary, self.order, lambda _, *pair: trie_ops.find(self.trie, *pair)
-        )
+        return self._excerpts(sentences).event_rows(self.order, self._find)
 
-    def without(self, sentences: Packed) -> Self:
+    def _find(self, _: int, contexts: Tensor, words: Tensor) -> Tensor:
+        return trie_ops.find(self.trie, contexts, words)
+
+    def without(self, sentences: Packed | Excerpts) -> Self:
         """The counts that would be left had these counted sentences been held out."""
         counts = self.counts.clone()
-        for _, rows in self.event_rows(sentences):
-            seen = rows[rows >= 0]
-            counts.index_add_(0, seen, torch.ones_like(seen, dtype=counts.dtype), alpha=-1)
-        counts[self.vocabulary.bos_id] -= len(sentences)
+        for rows in self._excerpts(sentences).counted_rows(self.order, self._find):
+            counts.index_add_(0, rows, torch.ones_like(rows, dtype=counts.dtype), alpha=-1)
         keep = counts > 0
         keep[: self.trie.size] = True
-        no_sample = sentences.select(sentences.offsets[:0])
+        no_sample = self.sample.stretch(0, 0)
         return self._with(self.trie.select(keep), counts[keep], no_sample, self.vocabulary)
+
+    def _excerpts(self, text: Packed | Excerpts) -> Excerpts:
+        if isinstance(text, Excerpts):
+            return text
+        bos, eos = self.vocabulary.bos_id, self.vocabulary.eos_id
+        return Excerpts.whole(text.stream(bos, eos), bos)
 
     def _level(self, order: int | None) -> slice:
         order = self.order if order is None else order
@@ -205,7 +191,7 @@ class NGramCounts:
 
     @classmethod
     def _with(
-        cls, trie: trie_ops.Trie, counts: Tensor, sample: Packed, vocabulary: Vocabulary
+        cls, trie: trie_ops.Trie, counts: Tensor, sample: Excerpts, vocabulary: Vocabulary
     ) -> Self:
         new = cls.__new__(cls)
         new.trie, new.counts, new.sample, new.vocabulary = trie, counts, sample, vocabulary

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seqprob.data import Packed
 from seqprob.models.ngram.counts import NGramCounts
+from seqprob.models.ngram.excerpts import Excerpts
 from seqprob.models.ngram.smoothers import Level, NGrams, Smoother
 from seqprob.models.ngram.smoothing import SmoothingProblem
 from seqprob.models.ngram.trie_problem import TrieProblem
@@ -31,7 +31,7 @@ class FallbackWarning(UserWarning):
 def estimate(
     counts: NGramCounts,
     smoother: Smoother,
-    valid: Packed | None,
+    valid: Excerpts | None,
     min_counts: Sequence[int],
     budget: Budget | None = None,
 ) -> Estimate:
@@ -68,7 +68,7 @@ def estimate(
 
 
 def choose_parameters(
-    problem: SmoothingProblem, valid: Packed | None, sample: Packed, budget: Budget | None
+    problem: SmoothingProblem, valid: Excerpts | None, sample: Excerpts, budget: Budget | None
 ) -> Parameters:
     """What the smoother proposes for each order, tuned on `valid` or else on a counted `sample`."""
     levels, device = problem.levels(), problem.unigram_counts.device

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,8 +12,9 @@ from torch import Tensor
 
 from seqprob.data import Corpus, CorpusSource, Packed, TextFiles, Tokenizer, Vocabulary
 from seqprob.data.vocabulary import check_cuts
-from seqprob.models.ngram.counts import NGramCounts, spared_fraction
+from seqprob.models.ngram.counts import NGramCounts
 from seqprob.models.ngram.estimation import as_plain_data, choose_parameters, estimate
+from seqprob.models.ngram.excerpts import Excerpts, enough, spared
 from seqprob.models.ngram.partitioned.plan import GPU_LIBRARIES, Plan
 from seqprob.models.ngram.partitioned.text import Text
 from seqprob.models.ngram.smoothers import Smoother
@@ -74,7 +76,8 @@ class Fit:
             if valid is not None:
                 if isinstance(valid, Packed):
                     valid = vocabulary.encode_corpus(valid)
-                held_out = Text(valid, vocabulary, plan, scratch).for_tuning()
+                with closing(Text(valid, vocabulary, plan, scratch)) as text:
+                    held_out = enough(text.excerpt, text.length, self.order)
             if isinstance(read, Text) and read.length > plan.tokens_in_memory(len(vocabulary)):
                 return self._in_parts(read, held_out, plan, scratch)
             counts = self._count(read) if isinstance(read, Text) else read
@@ -105,19 +108,14 @@ class Fit:
         words = Tokenizer.of(self.tokenizer) if vocabulary is None else vocabulary
         return Text(train, words, plan, scratch, self.min_count, self.max_size)
 
-    def _sample(self, text: Text) -> Packed:
-        if is_tuned(self.smoother):
-            return text.sample(spared_fraction(text.events))
-        return text.vocabulary.encode([])
-
     def _count(self, text: Text) -> NGramCounts:
-        sample, stream = self._sample(text), text.read(0, text.length)
+        stream = text.read(0, text.length)
         text.close()
         ids = torch.from_numpy(stream).to(self.device)
-        return NGramCounts.of_stream(ids, self.order, text.vocabulary, sample)
+        return NGramCounts.of_stream(ids, self.order, text.vocabulary)
 
     def _in_parts(
-        self, text: Text, valid: Packed | None, plan: Plan, scratch: Scratch
+        self, text: Text, valid: Excerpts | None, plan: Plan, scratch: Scratch
     ) -> Fitted | None:
         from seqprob.models.ngram.partitioned.estimation import smooth_shards
         from seqprob.models.ngram.partitioned.merging import Merger
@@ -125,7 +123,7 @@ class Fit:
         from seqprob.models.ngram.partitioned.runs import count_runs
 
         text.spill()
-        vocabulary, sample = text.vocabulary, self._sample(text)
+        vocabulary, sample = text.vocabulary, spared(text.excerpt, text.length, self.order)
         plan.check_vocabulary(len(vocabulary), made=True)
         sizes = plan.sizes(text.length, len(vocabulary))
         unigrams, runs = count_runs(text, self.order, sizes, scratch, self.device)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import torch
 from torch import Tensor
 
-from seqprob.data import Packed
+from seqprob.models.ngram.excerpts import Excerpts
 from seqprob.models.ngram.smoothers import Level, NGrams, Smoother
 
 Result = TypeVar("Result")
@@ -33,7 +33,6 @@ class SmoothingProblem(ABC):
     Rows ascend with the n-grams of one order, and a unigram's row is its word.
 
     Attributes:
-        events: How many were counted.
         unigram_counts: `[V]`, with 0 for `<s>`.
         openings: For each order below the last but one, the rows that start with `<s>`.
     """
@@ -41,7 +40,6 @@ class SmoothingProblem(ABC):
     smoother: Smoother
     order: int
     bos: int
-    events: int
     unigram_counts: Tensor
     openings: list[slice]
 
@@ -50,12 +48,12 @@ class SmoothingProblem(ABC):
         """One for each order."""
 
     @abstractmethod
-    def event_rows(self, sentences: Packed) -> list[tuple[Tensor, Tensor]]:
-        """For each order: the rows of every event's context and n-gram, negative where unseen."""
+    def find(self, order: int, contexts: Tensor, words: Tensor) -> Tensor:
+        """`[N]`: the rows of n-grams of this order, negative where unseen."""
 
     @abstractmethod
-    def without(self, sentences: Packed) -> Self:
-        """The problem had these counted sentences been held out."""
+    def without(self, text: Excerpts) -> Self:
+        """The problem had this counted text been held out."""
 
     @abstractmethod
     def map_extensions(

@@ -6,10 +6,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from seqprob.data import Packed
 from seqprob.models.ngram.counts import NGramCounts
+from seqprob.models.ngram.excerpts import Excerpts
 from seqprob.models.ngram.smoothers import Level, Smoother
 from seqprob.models.ngram.smoothing import Extensions, Result, SmoothingProblem, or_own_counts
+from seqprob.ops import trie as trie_ops
 from seqprob.ops.segments import owners, ranges
 
 
@@ -23,7 +24,6 @@ class TrieProblem(SmoothingProblem):
     def __init__(self, counts: NGramCounts, smoother: Smoother) -> None:
         self.counts, self.smoother, self.trie = counts, smoother, counts.trie
         self.order, self.bos = counts.order, counts.vocabulary.bos_id
-        self.events = int(counts.counts[: self.trie.size].sum() - counts.counts[self.bos])
         self.smoothed = [counts.counts[self.trie.level(self.order)]]
         for order in range(self.order - 1, 0, -1):
             self.smoothed.insert(0, self._lower_counts(order, self.smoothed[0]))
@@ -46,11 +46,11 @@ class TrieProblem(SmoothingProblem):
             return or_own_counts(torch.bincount(suffixes, minlength=len(own)).int(), own)
         return or_own_counts(torch.bincount(suffixes, passed.double(), len(own)).double(), own)
 
-    def event_rows(self, sentences: Packed) -> list[tuple[Tensor, Tensor]]:
-        return self.counts.event_rows(sentences)
+    def find(self, order: int, contexts: Tensor, words: Tensor) -> Tensor:
+        return trie_ops.find(self.trie, contexts, words)
 
-    def without(self, sentences: Packed) -> Self:
-        return type(self)(self.counts.without(sentences), self.smoother)
+    def without(self, text: Excerpts) -> Self:
+        return type(self)(self.counts.without(text), self.smoother)
 
     def map_extensions(
         self, function: Callable[[Extensions], Result], order: int, contexts: Tensor

@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from seqprob.data import Packed
-from seqprob.models.ngram.counts import HELD_OUT_EVENTS
+from seqprob.models.ngram.excerpts import Excerpts, enough
 from seqprob.models.ngram.smoothers import BY_NAME, Level, NGrams, Smoother, Tunable
 from seqprob.models.ngram.smoothing import Extensions, SmoothingProblem
 from seqprob.ops.segments import offsets_of
@@ -47,8 +46,8 @@ def is_tuned(smoother: Smoother) -> bool:
 def tune(
     problem: SmoothingProblem,
     proposed: Sequence[Mapping[str, Any]],
-    valid: Packed | None,
-    sample: Packed,
+    valid: Excerpts | None,
+    sample: Excerpts,
     budget: Budget | None,
 ) -> Parameters:
     """Each order's parameters as tensors, with every `Tunable` replaced by its best value."""
@@ -67,19 +66,10 @@ def tune(
         for name, p in level.items()
         if isinstance(p, Tunable)
     }
-    held_out = sample if valid is None else valid
-    if not bounds:
+    if not bounds or (valid is None and sample.is_event.sum() < _FEWEST_OWN_EVENTS):
         return starts
-    if valid is None and held_out.event_count < _FEWEST_OWN_EVENTS:
-        if problem.events > 100 * _FEWEST_OWN_EVENTS:
-            raise ValueError(
-                "this smoother is tuned on held-out sentences, and the training text has too few "
-                "lines to spare any; give valid text, or give the smoother's settings"
-            )
-        return starts
-    if held_out.event_count > 2 * HELD_OUT_EVENTS and len(held_out) > 1:
-        held_out = held_out.held_out(HELD_OUT_EVENTS / held_out.event_count)
-    if valid is None:
+    if (held_out := valid) is None:
+        held_out = enough(sample.stretch, len(sample), problem.order)  # counts may be a long sum
         problem = problem.without(held_out)
 
     with torch.enable_grad(), progress("Tuning") as advance:
@@ -130,9 +120,9 @@ class _Met:
 class HeldOutLikelihood:
     """The mean log-probability of some text, as a function of the smoother's parameters."""
 
-    def __init__(self, problem: SmoothingProblem, text: Packed, budget: Budget | None) -> None:
+    def __init__(self, problem: SmoothingProblem, text: Excerpts, budget: Budget | None) -> None:
         self.problem, self._budget, self._rows = problem, budget, 0
-        (_, self.words), *longer = problem.event_rows(text)
+        (_, self.words), *longer = text.event_rows(problem.order, problem.find)
         self.levels: list[_Met] = []
         size = len(problem.unigram_counts)
         lower_rows = torch.arange(size, device=self.words.device)

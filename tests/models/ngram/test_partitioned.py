@@ -103,15 +103,10 @@ def test_other_kinds_of_corpus():
     check([[int(word[1:]) for word in line.split()] for line in TRAIN])
 
 
-def test_a_long_valid_text_is_sampled_as_in_memory(monkeypatch):
-    for module in ("tuning", "partitioned.text"):
-        monkeypatch.setattr(f"seqprob.models.ngram.{module}.HELD_OUT_EVENTS", 200)
-    lm = sp.NGramLM(2, "dirichlet").fit(TRAIN, VALID)
-    valid = lm.vocabulary.encode(VALID)
-    sample = valid.held_out(200 / valid.event_count)
-    assert_same_model(lm, sp.NGramLM(2, "dirichlet").fit(TRAIN, sample))
-    one_line = sp.NGramLM(2, "dirichlet").fit(TRAIN, [" ".join(VALID)])
-    assert one_line.details["parameters"][1]["strength"] != pytest.approx(10)
+def test_one_long_line_is_tuned_as_in_memory(monkeypatch):
+    monkeypatch.setattr("seqprob.models.ngram.excerpts.HELD_OUT_TOKENS", 200)
+    check([" ".join(TRAIN)], smoothing="dirichlet")
+    check(TRAIN, [" ".join(VALID)], smoothing="dirichlet")
 
 
 def test_counts_and_rows_are_wide_in_a_text_of_over_two_billion_tokens(monkeypatch):

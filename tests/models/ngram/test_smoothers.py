@@ -102,17 +102,23 @@ def test_tuning_finds_the_best_held_out_likelihood(smoothing, device):
 
 
 def test_without_valid_a_part_of_the_training_text_is_held_out_and_then_used():
-    lm = sp.NGramLM(3, "jelinek_mercer").fit(TRAIN)
-    rest, held = lm.vocabulary.encode(TRAIN).split(0.1)
+    # With sentences of one length, the stretches are the last tenth of each half.
+    words = " ".join(TRAIN).split()
+    lines = [words[start : start + 4] for start in range(0, 1600, 4)]
+    lm = sp.NGramLM(3, "jelinek_mercer").fit(lines)
+    rest, held = lines[:180] + lines[200:380], lines[180:200] + lines[380:]
     by_hand = sp.NGramLM(3, "jelinek_mercer", vocabulary=lm.vocabulary).fit(rest, valid=held)
     weights = [[level["weight"] for level in m.details["parameters"]] for m in (lm, by_hand)]
     assert weights[0] == pytest.approx(weights[1], 1e-6)
-    assert lm.ngram_counts == sp.NGramLM(3).fit(TRAIN).ngram_counts
+    assert lm.ngram_counts == sp.NGramLM(3).fit(lines).ngram_counts
 
 
-def test_one_huge_line_is_not_left_untuned_in_silence():
-    with pytest.raises(ValueError, match="too few lines"):
-        sp.NGramLM(2, "add_alpha").fit([" ".join(TRAIN * 5)])
+@pytest.mark.parametrize("smoothing", ["add_alpha", "jelinek_mercer", "pitman_yor"])
+def test_one_huge_line_is_tuned_about_as_well_as_with_valid(smoothing):
+    train, valid = ([" ".join(zipf_sentences(4000, seed, words=600))] for seed in (0, 1))
+    alone, helped = (sp.NGramLM(3, smoothing).fit(train, text) for text in (None, valid))
+    best = sp.perplexity(helped, valid).perplexity
+    assert best <= sp.perplexity(alone, valid).perplexity < best * 1.01
 
 
 def test_tuning_works_where_gradients_are_off():

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqprob.data import Packed, Vocabulary
-from seqprob.models.ngram.counts import event_rows
+from seqprob.data import Vocabulary
+from seqprob.models.ngram.excerpts import Excerpts
 from seqprob.models.ngram.partitioned.merging import word_starts
 from seqprob.models.ngram.partitioned.routes import joined
 from seqprob.models.ngram.partitioned.shard import Shard
@@ -48,7 +48,6 @@ class ShardedProblem(SmoothingProblem):
         self._vocabulary, self._unigrams, self._scratch = vocabulary, unigrams, scratch
         self.shards, self.smoother = shards, smoother
         self.order, self.bos = len(shards) + 1, vocabulary.bos_id
-        self.events = int(unigrams.sum(dtype=np.int64) - unigrams[self.bos])
 
         own_words = scratch.vector(unigrams.dtype)
         own_words.append(unigrams[slice(*word_starts(len(unigrams))[ranks.rank() :][:2])])
@@ -93,22 +92,19 @@ class ShardedProblem(SmoothingProblem):
             del page
         return lower
 
-    def event_rows(self, sentences: Packed) -> list[tuple[Tensor, Tensor]]:
-        return event_rows(sentences, self._vocabulary, self.order, self._find)
-
-    def _find(self, order: int, contexts: Tensor, words: Tensor) -> Tensor:
+    def find(self, order: int, contexts: Tensor, words: Tensor) -> Tensor:
         shard = self.shards[order - 2]
         keys, copies = (contexts.long() << shard.bits | words).unique(return_inverse=True)
         places, held = shard.search(keys.numpy())
         return ranks.add_up(torch.from_numpy((places + shard.start + 1) * held))[copies] - 1
 
-    def without(self, sentences: Packed) -> Self:
-        (_, words), *longer = self.event_rows(sentences)
+    def without(self, text: Excerpts) -> Self:
+        words, *longer = text.counted_rows(self.order, self.find)
         unigrams = self._unigrams.copy()
         np.subtract.at(unigrams, words.numpy(), 1)
         counts = [
             self._less(shard.counts, np.sort(rows.numpy()) - shard.start)
-            for shard, (_, rows) in zip(self.shards, longer, strict=True)
+            for shard, rows in zip(self.shards, longer, strict=True)
         ]
         return type(self)(
             self._vocabulary, unigrams, self.shards, counts, self.smoother, self._scratch

@@ -1,8 +1,7 @@
 """A corpus that is read once and kept as ids: in memory if it is small, and else on disk."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
-from itertools import chain, groupby, pairwise
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -11,17 +10,13 @@ import torch
 
 from seqprob.data import Corpus, CorpusSource, Packed, Tokenizer, Vocabulary, pending_blocks
 from seqprob.data.blocks import PendingBlock
-from seqprob.data.packed import held_out_runs
-from seqprob.models.ngram.counts import HELD_OUT_EVENTS
+from seqprob.models.ngram.excerpts import Excerpts
 from seqprob.models.ngram.partitioned.plan import Plan
 from seqprob.models.ngram.partitioned.words import BOS_NUMBER, EOS_NUMBER, FIRST_NUMBER, Words
-from seqprob.ops.segments import offsets_of
 from seqprob.runtime import ranks
 from seqprob.runtime.progress import progress
 from seqprob.runtime.scratch import DiskVector, Scratch
 from seqprob.runtime.threads import parallel_stream
-
-_LONGEST_SPAN = 4 * HELD_OUT_EVENTS
 
 
 class _Block(NamedTuple):
@@ -47,7 +42,6 @@ class Text:
     Attributes:
         vocabulary: Of the ids.
         length: In tokens, the markers among them.
-        events: The tokens without `<s>`.
     """
 
     def __init__(
@@ -72,14 +66,13 @@ class Text:
             for outsize, run in groupby(blocks, attrgetter("outsize"))
         )
         with progress("Reading") as advance:
-            for number, stream, sentences, listed in encoded:
+            for number, stream, listed in encoded:
                 self._keep(found.number(number, *listed).take(stream) if listed else stream)
-                sizes.append((number, len(stream), sentences))
+                sizes.append((number, len(stream)))
                 advance(1)
-        table = np.array([(0, 0, 0), *sorted(row for own in ranks.gather(sizes) for row in own)])
-        _, self._starts, self._sentences_before = table.cumsum(0).T
+        table = np.array([(0, 0), *sorted(row for own in ranks.gather(sizes) for row in own)])
+        self._starts = table[:, 1].cumsum()
         self.length = int(self._starts[-1])
-        self.events = self.length - int(self._sentences_before[-1])
         if not self.length:
             raise ValueError(f"{getattr(source, 'name', 'the corpus')} is empty: it holds no words")
         own_lengths = table[1:, 1] * (table[1:, 0] % ranks.world_size() == ranks.rank())
@@ -108,10 +101,8 @@ class Text:
             number, opens, total = number + 1, closes, total + weight
         ranks.require_same(total)
 
-    def _encode(
-        self, block: _Block
-    ) -> tuple[int, np.ndarray, int, tuple[Corpus, np.ndarray] | None]:
-        """Its number, tokens and sentence starts; without a vocabulary, its words and counts."""
+    def _encode(self, block: _Block) -> tuple[int, np.ndarray, tuple[Corpus, np.ndarray] | None]:
+        """Its number and tokens; without a vocabulary, its words and counts."""
         text = block.content if isinstance(block.content, Packed) else block.content.read()
         if self._fixed is not None:
             packed = text if isinstance(text, Packed) else self._fixed.encode(text)
@@ -125,7 +116,7 @@ class Text:
             stream = text.packed.stream(*markers).numpy() + FIRST_NUMBER
             listed = text, np.bincount(text.ids.numpy(), minlength=len(text.words))
         stream = stream[(not block.opens) : len(stream) - (not block.closes)]
-        return block.number, stream, len(text) - (not block.opens), listed
+        return block.number, stream, listed
 
     def _keep(self, stream: np.ndarray) -> None:
         self._held.append(stream)
@@ -179,41 +170,6 @@ class Text:
                 piece[:] = self._ids.take(piece)
         return stream
 
-    def sample(self, fraction: float) -> Packed:
-        """The sentences of `Packed.held_out`, but for any that is too long to tune on."""
-        held, sizes = held_out_runs(torch.tensor([0, self._sentences_before[-1]]), fraction)
-        spans = zip(pairwise(offsets_of(sizes).tolist()), held.tolist(), strict=True)
-        streams = [np.zeros(0, np.int32)]
-        for (begin, end), is_held in spans:
-            if is_held and begin < end:
-                start = self._sentence_start(begin)
-                stream = self.read(start, start + _LONGEST_SPAN)
-                ends = np.flatnonzero(stream == self.vocabulary.eos_id)[: end - begin]
-                streams.append(stream[: ends.max(initial=-1) + 1])
-        return self._sentences(np.concatenate(streams))
-
-    def for_tuning(self) -> Packed:
-        """All of a short text, and enough of a long one. The text is closed."""
-        with closing(self):
-            return self._for_tuning()
-
-    def _for_tuning(self) -> Packed:
-        if self.events <= 2 * HELD_OUT_EVENTS:
-            return self._sentences(self.read(0, self.length))
-        if len(sample := self.sample(HELD_OUT_EVENTS / self.events)):
-            return sample
-        start = self.read(0, HELD_OUT_EVENTS)  # of a text in very long lines
-        start[-1] = self.vocabulary.eos_id
-        return self._sentences(start)
-
-    def _sentence_start(self, sentence: int) -> int:
-        block = int(np.searchsorted(self._sentences_before, sentence, "right")) - 1
-        start, stop = self._starts[block : block + 2].tolist()
-        openings = np.flatnonzero(self.read(start, stop) == self.vocabulary.bos_id)
-        return start + int(openings[sentence - self._sentences_before[block]])
-
-    def _sentences(self, stream: np.ndarray) -> Packed:
-        is_end = stream == self.vocabulary.eos_id
-        is_word = ~is_end & (stream != self.vocabulary.bos_id)
-        offsets = np.append(0, is_word.cumsum()[is_end])
-        return Packed(torch.from_numpy(stream[is_word]), torch.from_numpy(offsets))
+    def excerpt(self, start: int, stop: int) -> Excerpts:
+        """`read`, for tuning."""
+        return Excerpts.whole(torch.from_numpy(self.read(start, stop)), self.vocabulary.bos_id)
