@@ -4,7 +4,7 @@ import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, cast, overload
 
 import numpy as np
 import torch
@@ -250,6 +250,12 @@ class Corpus:
         continues = self.continues and not (len(packed) and edges[1] == 0)
         edges = edges.unique_consecutive() if len(packed) else edges.new_zeros(2)
         return replace(self, packed=packed, document_offsets=edges, continues=continues)
+
+    def wrapped(self, width: int = 1000) -> Self:
+        """With long sentences cut every `width` tokens, so that one line can be `split`."""
+        packed = replace(self.packed, documents=torch.arange(len(self))).wrapped(width)
+        edges = torch.searchsorted(cast(Tensor, packed.documents), self.document_offsets)
+        return replace(self, packed=replace(packed, documents=None), document_offsets=edges)
 
     def split(self, fraction: float) -> tuple[Self, Self]:
         """(the rest, about `fraction` of the sentences), cut by documents or in long blocks."""

@@ -8,7 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqprob.ops.segments import offsets_of, owners, pad, ranges, repeat, with_markers
+from seqprob.ops.segments import (
+    offsets_of,
+    owners,
+    pad,
+    places_within,
+    ranges,
+    repeat,
+    with_markers,
+)
 from seqprob.runtime import memory
 from seqprob.runtime.checks import check_number
 from seqprob.runtime.threads import weighted_ranges
@@ -162,6 +170,13 @@ class Packed:
             tokens = slice(int(offsets[0]), int(offsets[-1]))
             documents = self._documents_of(slice(begin, end))
             yield self.take_tokens(tokens, offsets - offsets[0], documents)
+
+    def wrapped(self, width: int = 1000) -> Self:
+        """With long sentences cut every `width` tokens, so that one line can be `split`."""
+        parts = ((self.lengths + width - 1) // width).clamp(min=1)
+        starts = repeat(self.offsets[:-1], parts) + places_within(parts) * width
+        offsets = torch.cat([starts, self.offsets[-1:]])
+        return replace(self, offsets=offsets, documents=self._documents_of(owners(parts)))
 
     def split(self, fraction: float) -> tuple[Self, Self]:
         """(the rest, about `fraction` of the sentences in long blocks). A gap ends a document."""

@@ -114,6 +114,13 @@ def test_a_split_has_the_size_that_was_asked_for(fraction):
     assert len(sp.Corpus.from_sentences(["a"] * 1000).split(fraction)[1]) == 1000 * fraction
 
 
+def test_wrapping_keeps_the_words_and_the_documents():
+    parts = [["a b c d e", ""], ["f g", "h i j"], ["k", ""]]
+    corpus = sp.Corpus.concatenate(list(map(sp.Corpus.from_sentences, parts))).wrapped(2)
+    assert list(map("".join, corpus)) == ["ab", "cd", "e", "", "fg", "hi", "j", "k", ""]
+    assert corpus.document_offsets.tolist() == [0, 4, 7, 9]
+
+
 def test_file_names_are_not_taken_for_sentences(write):
     with pytest.raises(ValueError, match="as Path objects"):
         as_corpus([str(write(name, "a b")) for name in ("a.txt", "b.txt")], Tokenizer())

@@ -102,6 +102,13 @@ def test_without_valid_the_models_end_up_with_all_the_text():
     assert mixture.weights[0] > 0.8
 
 
+def test_one_long_line_teaches_the_weights():
+    line = " ".join(bursty_sentences(40, seed=0))
+    mixture = sp.MixtureLM([sp.NGramLM(1), sp.CacheLM(prior=8, boost=1, half_life=32)]).fit([line])
+    assert mixture.weights[1] > 0.8
+    close(mixture.models[0].score(PROBES), sp.NGramLM(1).fit([line]).score(PROBES))
+
+
 def test_a_tokenizer_reaches_the_models():
     tokenizer, text = sp.Tokenizer(lowercase=True), [["The", "cat"], ["the", "CAT"]]
     for mixture in (

@@ -96,7 +96,8 @@ class CacheLM(BaseLM):
         given = self._given()
         voting, tunes = Voting(**given), len(given) < len(Voting._fields)
         if tunes and valid is None and train.event_count * _HELD_OUT >= _FEWEST_TUNING_EVENTS:
-            rest, held = train.split(min(_HELD_OUT, _TUNING_EVENTS / train.event_count))
+            share = min(_HELD_OUT, _TUNING_EVENTS / train.event_count)
+            rest, held = train.wrapped().split(share)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FallbackWarning)  # the final fit gives its own
                 self.background.fit(rest)
@@ -107,8 +108,8 @@ class CacheLM(BaseLM):
         self.details = {"voting": voting._asdict()}
 
     def _tune(self, text: Packed) -> Voting:
-        if text.event_count > 2 * _TUNING_EVENTS and len(text) > 1:
-            text = text.held_out(_TUNING_EVENTS / text.event_count)
+        if text.event_count > 2 * _TUNING_EVENTS:
+            text = text.wrapped().held_out(_TUNING_EVENTS / text.event_count)
         if text.event_count < _FEWEST_TUNING_EVENTS:
             return Voting(**self._given())
         ids, earlier = self._documents(text, text.ids[:0])

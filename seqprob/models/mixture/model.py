@@ -134,8 +134,8 @@ class MixtureLM(BaseLM):
                 fitting.fit_component(models[place], train, valid, self._fixed, tokenizer)
 
         rest = text
-        if learns and held is None and text is not None and len(text) > 1:
-            rest, held = text.split(_HELD_OUT)
+        if learns and held is None and text is not None and len(lines := text.wrapped()) > 1:
+            rest, held = lines.split(_HELD_OUT)
         fit_models(rest, held)
         held = held if learns else None
         scores = [] if held is None else fitting.held_out_scores(models, self._fixed, held)

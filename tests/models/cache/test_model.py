@@ -70,6 +70,12 @@ def test_tuning_beats_the_defaults_and_keeps_what_is_given(valid):
     close(tuned.background.score(test), untuned.background.score(test))
 
 
+def test_one_long_line_is_tuned_on():
+    train, test = ([" ".join(bursty_sentences(100, seed))] for seed in (0, 2))
+    tuned, untuned = sp.CacheLM().fit(train), sp.CacheLM(half_life=64, boost=16, prior=1024)
+    assert event_scores(tuned, test).mean() > event_scores(untuned.fit(train), test).mean() + 0.5
+
+
 @pytest.mark.parametrize(
     "bad",
     [
