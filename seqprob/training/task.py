@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
-from lightning.pytorch.plugins import MixedPrecision
+from lightning.pytorch.plugins import Precision
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
@@ -93,6 +93,13 @@ class Task(LightningModule):
         if hasattr(self.loss, "carried") and len(saved["carried"]) == ranks.world_size():
             self.loss.carried = tuple(saved["carried"][ranks.rank()])
 
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
+    ) -> None:
+        # Lightning's mixed precision refuses a fused optimiser even where no loss is scaled.
+        plugin, algorithm = self.trainer.precision_plugin, gradient_clip_algorithm or "norm"
+        Precision.clip_gradients(plugin, optimizer, gradient_clip_val or 0, algorithm)  # type: ignore[arg-type]
+
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         rate, decay = float(self.recipe.learning_rate), float(self.recipe.weight_decay)
         optimizer = torch.optim.AdamW(
@@ -100,8 +107,8 @@ class Task(LightningModule):
                 {"params": tensors, "lr": rate * scale, "weight_decay": decay / scale * decays}
                 for (scale, decays), tensors in _parameter_groups(self.module).items()
             ],
-            # Lightning refuses to clip for a fused optimiser under mixed precision.
-            fused=None if isinstance(self.trainer.precision_plugin, MixedPrecision) else True,
+            # A fused step undoes float16's loss scaling itself, which is too late for clipping.
+            fused=True if getattr(self.trainer.precision_plugin, "scaler", None) is None else None,
         )
         factor = partial(rate_factor, steps=int(self.trainer.estimated_stepping_batches))
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)

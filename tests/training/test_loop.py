@@ -30,9 +30,11 @@ def points(slope, sizes=(8,) * 10):
     return [(x := torch.linspace(-1, 1, size), slope * x + 1) for size in sizes]
 
 
-def test_it_takes_the_steps_of_a_plain_loop(device):
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])  # this loss is never cast
+def test_it_takes_the_steps_of_a_plain_loop(precision, device):
     trained, plain = Line().to(device), Line()
-    fit(trained, trained.loss, points(2), None, Recipe(3, 0.1, 0.5, max_gradient_norm=0.7))
+    recipe = Recipe(3, 0.1, 0.5, max_gradient_norm=0.7, precision=precision)
+    fit(trained, trained.loss, points(2), None, recipe)
     groups = [{"params": [plain.slope]}, {"params": [plain.shift], "weight_decay": 0}]
     optimizer = torch.optim.AdamW(groups, weight_decay=0.5)
     for step, batch in enumerate(points(2) * 3):
