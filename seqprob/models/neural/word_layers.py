@@ -12,6 +12,9 @@ from seqprob.models.neural.fused_softmax import log_normalizers
 from seqprob.models.neural.sampled_softmax import inclusion_chances, sampled_losses
 
 _CPU_LOGITS, _DEVICE_LOGITS = 1 << 21, 1 << 26
+_HAS_AVX512 = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 
 TrainingLoss = Callable[[Tensor, Tensor], Tensor]
 """`features[N, D]` and `targets[N]` to the loss `[N]` of each target."""
@@ -60,7 +63,7 @@ class WordLayers(nn.Module):
 
     def distribution(self, features: Tensor) -> Tensor:
         """`[N, V]`: every word's log-probability given `features[N, D]`, in float32 or better."""
-        return _log_softmax(features, self.weight, self._bias_without_bos())
+        return _log_softmax(F.linear(features, self.weight, self._bias_without_bos()))
 
     def log_probs(self, features: Tensor, targets: Tensor) -> Tensor:
         """`[N]`: that of each of `targets[N]`. Only a few rows of logits exist at a time."""
@@ -71,7 +74,8 @@ class WordLayers(nn.Module):
             weight, bias = _aligned(weight, bias)
 
         def pick(features: Tensor, targets: Tensor) -> Tensor:
-            return _log_softmax(features, weight, bias).gather(1, targets[:, None])[:, 0]
+            linear = _recurring_linear if len(targets) == rows else F.linear
+            return _log_softmax(linear(features, weight, bias)).gather(1, targets[:, None])[:, 0]
 
         chunks = zip(features.split(rows), targets.split(rows), strict=True)
         if torch.is_grad_enabled():  # the backward pass makes the logits again
@@ -94,6 +98,16 @@ def _aligned(weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     return F.pad(weight, (0, 0, 0, extra)), F.pad(bias, (0, extra), value=-math.inf)
 
 
-def _log_softmax(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    logits = F.linear(features, weight, bias)
+def _recurring_linear(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`F.linear` for a shape that comes often, so that it pays oneDNN to compile for it.
+
+    MKL, which torch would call, is a fifth slower on AMD's processors that have AVX-512.
+    """
+    plain = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
+    if _HAS_AVX512 and features.is_cpu and features.dtype == torch.float32 and not plain:
+        return torch.ops.mkldnn._linear_pointwise(features, weight, bias, "none", [], "")
+    return F.linear(features, weight, bias)
+
+
+def _log_softmax(logits: Tensor) -> Tensor:
     return logits.log_softmax(1, dtype=torch.promote_types(logits.dtype, torch.float32))

@@ -68,3 +68,18 @@ def test_the_exact_loss_in_blocks_is_the_cross_entropy(device):
     assert_close(losses, expected)
     inputs, scales = [features, *words.parameters()], targets.double().cos()
     assert_close(*(torch.autograd.grad(x, inputs, scales) for x in (losses, expected)))
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_scores_in_chunks_are_the_cross_entropy(gradients, device):
+    with seeded(0, torch.device("cpu")):
+        words = WordLayers(9001, 16, bos_id=9000).to(device)
+        features, targets = (
+            torch.randn(600, 16).to(device) * 9,
+            torch.randint(9000, (600,)).to(device),
+        )
+    logits = F.linear(features.double(), words.weight.double(), words.bias.double())[:, :-1]
+    with torch.set_grad_enabled(gradients):
+        scores = words.log_probs(features, targets)
+    assert_close(scores, -F.cross_entropy(logits, targets, reduction="none").float())
+    assert scores.requires_grad == gradients
