@@ -44,7 +44,7 @@ def best_first_by_group(scores: Tensor, groups: Tensor) -> Tensor:
 
 
 def with_markers(ids: Tensor, offsets: Tensor, opening: int | None, closing: int) -> Tensor:
-    """Int32 `ids`, with `closing` after each sequence and `opening`, if given, before it."""
+    """`ids` as int32, with `closing` after each sequence and `opening`, if given, before it."""
     extra = 1 if opening is None else 2
     bounds = offsets + extra * torch.arange(len(offsets), device=ids.device)
     out = memory.empty(len(ids) + extra * (len(offsets) - 1), torch.int32, ids.device)
@@ -55,7 +55,7 @@ def with_markers(ids: Tensor, offsets: Tensor, opening: int | None, closing: int
     if out.is_cpu:
         out.numpy()[is_word.numpy()] = ids.numpy()
         return out
-    return out.masked_scatter_(is_word, ids)
+    return out.masked_scatter_(is_word, ids.int())
 
 
 def pad(values: Tensor, lengths: Tensor, width: int | None, fill: int) -> Tensor:

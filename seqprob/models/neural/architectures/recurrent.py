@@ -66,7 +66,7 @@ class Recurrent(Architecture):
         # Cast here, or torch would choose oneDNN even on a CPU where that lacks half precision.
         if torch.is_autocast_enabled(inputs.device.type):
             inputs = inputs.to(torch.get_autocast_dtype(inputs.device.type))
-        start = [part.to(inputs.dtype) for part in start]
+        start, weights = ([part.to(inputs.dtype) for part in parts] for parts in (start, weights))
         how = {"has_biases": True, "num_layers": 1, "dropout": 0.0, "train": self.training}
         how |= {"bidirectional": False, "batch_first": True}
         with _cudnn(self.training) if inputs.is_cuda else nullcontext():
