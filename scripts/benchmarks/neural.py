@@ -23,6 +23,7 @@ class PlainLSTM(nn.Module):
         self.embedding = nn.Embedding(len(vocabulary), _WIDTH)
         nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
         self.lstm = nn.LSTM(_WIDTH, _WIDTH, batch_first=True)
+        self.direct = nn.Linear(2 * _WIDTH, _WIDTH)
         self.dropout = nn.Dropout(_DROPOUT)
         self.output = nn.Linear(_WIDTH, len(vocabulary))
         self.output.weight = self.embedding.weight
@@ -31,7 +32,9 @@ class PlainLSTM(nn.Module):
     def forward(self, batch: Packed) -> Tensor:
         inputs = F.pad(batch.padded(0), (1, 0), value=self.bos_id)
         targets = Packed(batch.events(self.eos_id), batch.event_offsets).padded(-100)
-        features, _ = self.lstm(self.dropout(self.embedding(inputs)))
+        vectors = self.dropout(self.embedding(inputs))
+        hidden, _ = self.lstm(vectors)
+        features = hidden + F.gelu(self.direct(torch.cat([hidden, vectors], 2)))
         return F.cross_entropy(self.output(self.dropout(features)).flatten(0, 1), targets.flatten())
 
 

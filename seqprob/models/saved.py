@@ -163,7 +163,9 @@ class SavedModel(nn.Module):
         vocabulary = Vocabulary.from_dict(header["vocabulary"])
         same_settings = _to_json(self.settings()) == _to_json(header["settings"])
         details = dict(header["details"])
-        same_shapes = all(self.details.get(name) == details[name] for name in self._shaping_details)
+        same_shapes = all(
+            self.details.get(key) == details.get(key) for key in self._shaping_details
+        )
         # Rebuilding without need would part an optimiser from its parameters.
         if not (same_settings and same_shapes and vocabulary == self._vocabulary):
             if not same_settings:

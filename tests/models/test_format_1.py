@@ -18,6 +18,7 @@ def test_a_kept_model_opens_whole_and_answers_as_it_did(name, device):
     model, expected = sp.load(FOLDER / f"{name}.safetensors", device), KEPT["models"][name]
     assert model.kind() == expected["kind"]
     assert json.loads(json.dumps(model.settings())).items() >= expected["settings"].items()
+    model.load_state_dict(model.state_dict())
     if isinstance(model, sp.Tagger):
         assert model.tag([probe.split() for probe in PROBES]) == expected["tags"]
     if isinstance(model, sp.LanguageModel):

@@ -73,7 +73,7 @@ class NeuralLM(TrainedModel, BaseLM):  # type: ignore[override]
         tokenizer: How text is cut; by default, as the vocabulary or a given `Corpus` was.
     """
 
-    _shaping_details = ("width", "layers", "cutoffs", "dropout", "embedding_dropout")
+    _shaping_details = ("width", "layers", "cutoffs", "options", "dropout", "embedding_dropout")
 
     def __init__(
         self,
@@ -151,7 +151,7 @@ class NeuralLM(TrainedModel, BaseLM):  # type: ignore[override]
         plan = Plan.of(self.details)
         with training.seeded(self.seed, torch.device("cpu")):
             sizes = int(plan.width), int(plan.layers), float(plan.dropout)
-            body = self._body_class(*sizes, **self.options or {})
+            body = self._body_class(*sizes, **plan.options | (self.options or {}))
             self.network = Network(self.vocabulary, body, plan, self.tied).to(self.device)
 
     def _fit(self, train: Packed, valid: Packed | None) -> None:

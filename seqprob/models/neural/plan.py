@@ -4,7 +4,7 @@ They keep a fit on two CPU cores to seconds for a small text, and to minutes for
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -22,13 +22,14 @@ class _Usual(NamedTuple):
     dropout: float = 0.2
     weight_decay: float = 0.1
     activation_penalty: float = 2.0
+    options: Mapping[str, Any] = {}
 
 
 _USUAL = {
     "lbl": _Usual(epochs=6, activation_penalty=0.2),
     "feedforward": _Usual(epochs=6, activation_penalty=0.2),
     "rnn": _Usual(epochs=8, dropout=0.15, activation_penalty=0.2),
-    "lstm": _Usual(),
+    "lstm": _Usual(options={"direct": True}),
     "transformer": _Usual(layers=2, epochs=8, dropout=0.15, activation_penalty=0.2),
 }
 
@@ -49,6 +50,7 @@ class Plan:
     batch_tokens: int
     window: int
     candidates: int
+    options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_integer("width", self.width, 1, 1 << 14)
@@ -67,11 +69,11 @@ class Plan:
 
     @classmethod
     def names(cls) -> tuple[str, ...]:
-        return tuple(field.name for field in fields(cls))
+        return tuple(each.name for each in fields(cls))
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        return cls(**{name: values[name] for name in cls.names()})
+        return cls(**{name: values[name] for name in cls.names() if name in values})
 
     @classmethod
     def choose(cls, settings: Mapping[str, Any], words: int, tokens: int) -> Self:
@@ -82,6 +84,7 @@ class Plan:
         cls(**cls._fill({}, usual, settings, words, tokens) | given)  # checked before they are used
         chosen = cls._fill(given, usual, settings, words, tokens)
         chosen["cutoffs"] = [rank for rank in chosen["cutoffs"] if rank < words]
+        chosen["options"] = {**usual.options, **given.get("options", {})}
         return cls(**chosen)
 
     @staticmethod

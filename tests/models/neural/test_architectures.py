@@ -45,6 +45,24 @@ def test_the_elman_network_follows_its_equation():
     assert_close(read(body, inputs)[:, -1], hidden @ out.T)
 
 
+def test_the_lstm_is_torchs_own_and_a_layer_that_also_sees_the_input():
+    body, inputs = made("lstm", direct=True)
+    hidden = body.layers[0](inputs.transpose(0, 1))[0].transpose(0, 1)
+    from_hidden, from_input = body.direct.weight.chunk(2, 1)
+    added = F.gelu(hidden @ from_hidden.T + inputs @ from_input.T + body.direct.bias)
+    assert_close(read(body, inputs), hidden + added)
+    assert_close(read(made("lstm")[0], inputs), hidden)
+
+
+@pytest.mark.parametrize("options", [None, {"weight_drop": 0.1}, {"direct": False}])
+def test_a_file_holds_the_options_that_were_chosen_for_it(options, tmp_path):
+    model = sp.NeuralLM(epochs=1, width=8, options=options).fit(["a b c"] * 9)
+    model.save(tmp_path / "lm.safetensors")
+    loaded = sp.load(tmp_path / "lm.safetensors")
+    assert loaded.details["options"] == {"direct": True} | (options or {})
+    assert (loaded.network.body.direct is None) == (options == {"direct": False})
+
+
 def test_the_transformer_attends_to_its_window_less_with_distance():
     body, inputs = made("transformer", context=3, heads=1)
     block, values = body.blocks[0], inputs[0, -3:] * transformer._INPUT_GAIN
@@ -87,6 +105,7 @@ def test_mixed_precision_trains_float32_weights(name):
         ("lbl", {"layers": 2}, "layers must be 1"),
         ("feedforward", {"options": {"context": 0}}, "context"),
         ("lstm", {"options": {"weight_drop": 1}}, "weight_drop"),
+        ("lstm", {"options": {"direct": "no"}}, "direct must be true or false"),
         ("transformer", {"options": {"heads": 3}}, "heads must divide"),
         ("rnn", {"options": {"heads": 2}}, "it has hidden, weight_drop"),
     ],

@@ -25,7 +25,7 @@ def model(request):
 
 def test_scores_follow_the_equations_of_an_lstm(model):
     weights = [tensor.detach().double().cpu() for tensor in model.parameters()]
-    embeddings, bias, from_input, from_hidden, *gate_biases = weights
+    embeddings, bias, from_input, from_hidden, *gate_biases, direct, direct_bias = weights
     ids = [model.vocabulary[word] for word in ("<s>", "the", "zzz", "sat", "</s>")]
     hidden, cell, expected = *torch.zeros(2, 16, dtype=torch.float64), []
     for word, following in pairwise(ids):
@@ -33,7 +33,8 @@ def test_scores_follow_the_equations_of_an_lstm(model):
         enter, keep, new, leave = gates.chunk(4)
         cell = keep.sigmoid() * cell + enter.sigmoid() * new.tanh()
         hidden = leave.sigmoid() * cell.tanh()
-        odds = (embeddings @ hidden + bias).exp()
+        added = direct @ torch.cat([hidden, embeddings[word]]) + direct_bias
+        odds = (embeddings @ (hidden + added * torch.special.ndtr(added)) + bias).exp()
         expected.append((odds[following] / (odds.sum() - odds[ids[0]])).log())
     close(model.score_tokens("the zzz sat")[0].log_probs, torch.stack(expected))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from seqprob.contracts import State
 from seqprob.models.neural.architectures.base import Architecture
@@ -100,10 +101,40 @@ class Elman(Recurrent):
 
 
 class LSTM(Recurrent):
-    """Hochreiter and Schmidhuber (1997)."""
+    """Hochreiter and Schmidhuber (1997).
+
+    Args:
+        direct: Add to the output h a layer that also sees the input x: h + GELU(W [h; x] + b).
+            The cells then need not carry the last word (Oliva and Lago-Fernández 2021).
+    """
 
     name = "lstm"
     layer_class, memory_parts = nn.LSTM, 2
+
+    def __init__(
+        self,
+        width: int,
+        layers: int,
+        dropout: float,
+        hidden: int | None = None,
+        weight_drop: float | None = None,
+        layer_dropout: float | None = None,
+        direct: bool = False,
+    ) -> None:
+        super().__init__(width, layers, dropout, hidden, weight_drop, layer_dropout)
+        if not isinstance(direct, bool):
+            raise ValueError(f"direct must be true or false, not {direct!r}")
+        self.direct = _SlowLinear(2 * width, width) if direct else None
+
+    def forward(self, inputs: Tensor, memory: State) -> tuple[Tensor, State]:
+        hidden, memory = super().forward(inputs, memory)
+        if self.direct is not None:
+            hidden = hidden + F.gelu(self.direct(torch.cat([hidden, inputs], 2)))
+        return hidden, memory
+
+
+class _SlowLinear(nn.Linear):
+    rate_scale = 0.25
 
 
 @contextmanager
