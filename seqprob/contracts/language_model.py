@@ -258,9 +258,13 @@ class LanguageModel(nn.Module, ABC):
         packed = self.vocabulary.encode(prompts).to(self.device)
         if self.context_length is not None:
             packed = packed.tails(self.context_length)
+        return self.read_on(self.start(len(packed), bos), packed)
+
+    def read_on(self, state: State, packed: Packed) -> State:
+        """The state after each of B hypotheses has read its own run of valid ids on this device."""
         # Longest first, so that the rows still being read are always the first ones.
         lengths, order = packed.lengths.sort(descending=True, stable=True)
-        starts, state = packed.offsets[order, None], self.start(len(packed), bos)
+        starts, state = packed.offsets[order, None], self.reorder(state, order)
         distinct, counts = lengths.flip(0).unique_consecutive(return_counts=True)
         done, rows, finished = 0, len(packed), []
         for length, count in zip(distinct.tolist(), counts.tolist(), strict=True):

@@ -14,7 +14,7 @@ from seqprob.contracts.language_model import LanguageModel, State
 from seqprob.data import Corpus, CorpusSource, Packed, Tokenizer, corpus_blocks
 from seqprob.decoding.stepping import check_model, continuation_log_probs, likeliest, rows_at_once
 from seqprob.decoding.tokens import as_texts, token_text
-from seqprob.decoding.word_search import likeliest_words
+from seqprob.decoding.word_search import likeliest_words, state_after_words
 from seqprob.ops.segments import offsets_of, owners, pad, ranges
 from seqprob.runtime.checks import check_integer
 from seqprob.runtime.threads import even_ranges
@@ -256,23 +256,42 @@ def _runs(sentences: Packed, context: int | None) -> Tensor:
     return torch.stack([starts.maximum(firsts - context), firsts, ends.minimum(firsts + size)], 1)
 
 
+@inference
 def _spelled_hits(model: LanguageModel, corpus: Corpus, k: int) -> Tensor:
     if corpus.holds_ids or (corpus.tokenizer and not corpus.tokenizer.cuts_like(Tokenizer())):
         raise ValueError("a character or subword model's accuracy needs text, or words")
     hits = [0] * k
-    pairs = _contexts(corpus, model.context_length)
-    while batch := list(islice(pairs, _CONTEXTS_AT_ONCE)):
-        contexts, words = map(list, zip(*batch, strict=True))
-        words = model.vocabulary.tokenizer.normalize(words)
-        for word, found in zip(words, predict(model, contexts, k), strict=True):
-            if word in (suggested := [one.word for one in found]):
+    for contexts, words, past in _questions(model, corpus):
+        found = likeliest_words(model, contexts, [""] * len(words), k, past)
+        for word, own in zip(model.vocabulary.tokenizer.normalize(words), found, strict=True):
+            if word in (suggested := [spelling for spelling, _ in own]):
                 hits[suggested.index(word)] += 1
     return torch.tensor(hits)
 
 
-def _contexts(corpus: Corpus, tokens: int | None) -> Iterator[tuple[str, str]]:
+def _questions(
+    model: LanguageModel, corpus: Corpus
+) -> Iterator[tuple[list[str], list[str], State | None]]:
+    """Batches of contexts, the words that follow them, and the state before the contexts.
+
+    If the model's context has no limit, a long line is read once, in runs that carry the state.
+    """
+    limit = model.context_length
+    openings = (words[:_RUN] for words in corpus) if limit is None else corpus
+    pairs = (pair for words in openings for pair in _contexts(words, limit))
+    while batch := list(islice(pairs, _CONTEXTS_AT_ONCE)):
+        contexts, words = map(list, zip(*batch, strict=True))
+        yield contexts, words, None
+    for line in corpus if limit is None else ():
+        past = None
+        for start in range(_RUN, len(line), _RUN):
+            past = state_after_words(model, [" ".join(line[start - _RUN : start])], past)
+            run = line[start : start + _RUN]
+            yield [context for context, _ in _contexts(run, None)], run, past
+
+
+def _contexts(words: list[str], tokens: int | None) -> Iterator[tuple[str, str]]:
     """Each word, after enough of the text before it to hold this many tokens."""
-    for words in corpus:
-        for place, word in enumerate(words):
-            start = 0 if tokens is None else max(place - tokens - 1, 0)
-            yield " ".join(["", *words[start:place]]), word
+    for place, word in enumerate(words):
+        start = 0 if tokens is None else max(place - tokens - 1, 0)
+        yield " ".join(["", *words[start:place]]), word

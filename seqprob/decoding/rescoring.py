@@ -20,6 +20,7 @@ from seqprob.runtime.checks import check_number
 
 _GRID = 25
 _ZOOMS = 3
+_HYPOTHESES_AT_ONCE = 1 << 14  # their scores under every bonus stay in the cache
 _OCTAVES = 7  # the weights tried reach this far each way from the ratio of the scores' spreads
 
 
@@ -139,10 +140,15 @@ def tune_rescoring(model: LanguageModel, nbest: NBestSource, references: Referen
     # Short lists repeat their last hypothesis, which never wins a tie.
     places = lists.offsets[:-1, None] + torch.arange(int(sizes.max())).minimum(sizes[:, None] - 1)
     features, errors = [column[places] for column in _features(model, lists)], errors[places]
+    rows = max(1, _HYPOTHESES_AT_ONCE // places.shape[1])
+    pieces = list(zip(*(table.split(rows) for table in (*features, errors)), strict=True))
 
     def errors_at(weight: float, bonuses: Tensor) -> Tensor:
-        chosen = _combined(features, weight, bonuses[:, None, None]).argmax(2)
-        return errors.gather(1, chosen.T).sum(0)
+        totals = torch.zeros_like(bonuses)
+        for *own, own_errors in pieces:
+            chosen = _combined(own, weight, bonuses[:, None, None]).argmax(2)
+            totals += own_errors.gather(1, chosen.T).sum(0)
+        return totals
 
     acoustic, ratio = _spread(features[0]), _spread(features[0]) / _spread(features[1])
     per_word = -float(features[1].nan_to_num(neginf=0).sum() / (features[2] + 1).sum())

@@ -43,19 +43,31 @@ _pieces_of = lru_cache(maxsize=4)(_Pieces)
 
 
 def likeliest_words(
-    model: LanguageModel, contexts: list[str], prefixes: list[str], k: int
+    model: LanguageModel,
+    contexts: list[str],
+    prefixes: list[str],
+    k: int,
+    past: State | None = None,
 ) -> list[list[tuple[str, float]]]:
     """For each context, at most k words that start with its prefix, and their log-probabilities.
 
     A word's probability is that of its tokens and of a space or the end after them, summed over
-    the ways to spell it that the beam finds.
+    the ways to spell it that the beam finds. All the contexts follow the hypothesis `past`, if any.
     """
     beam = max(2 * k, _NARROWEST_BEAM)
     return [
         words[:k]
         for begin, end in even_ranges(len(contexts), max(1, rows_at_once(model, True) // beam))
-        for words in _search(model, contexts[begin:end], prefixes[begin:end], beam)
+        for words in _search(model, contexts[begin:end], prefixes[begin:end], beam, past)
     ]
+
+
+def state_after_words(model: LanguageModel, texts: list[str], past: State | None) -> State:
+    """One hypothesis for each text, which starts its sentence or else goes on from `past`."""
+    if past is None:
+        return model.state_after(texts)
+    tokens = token_text(model.vocabulary).encode(texts, first=False).to(model.device)
+    return model.read_on(model.reorder(past, tokens.offsets.new_zeros(len(texts))), tokens)
 
 
 def _beginning(text: TokenText, prefix: str, first: bool) -> str | None:
@@ -67,12 +79,13 @@ def _beginning(text: TokenText, prefix: str, first: bool) -> str | None:
 
 
 def _search(
-    model: LanguageModel, contexts: list[str], prefixes: list[str], beam: int
+    model: LanguageModel, contexts: list[str], prefixes: list[str], beam: int, past: State | None
 ) -> list[list[tuple[str, float]]]:
     text, eos = token_text(model.vocabulary), model.vocabulary.eos_id
     pieces = _pieces_of(text, model.device)
     keys = [
-        (prefix, not context.strip()) for context, prefix in zip(contexts, prefixes, strict=True)
+        (prefix, past is None and not context.strip())
+        for context, prefix in zip(contexts, prefixes, strict=True)
     ]
     known = {key: _beginning(text, *key) for key in set(keys)}
     beginnings = [known[key] or "" for key in keys]
@@ -91,7 +104,8 @@ def _search(
         return log_probs.topk(min(beam, log_probs.shape[1]))
 
     limit = _LONGEST_WORD + max(map(len, beginnings))
-    found = search(model, model.state_after(contexts), expand, beam * 3 // 4, beam, limit)
+    state = state_after_words(model, contexts, past)
+    found = search(model, state, expand, beam * 3 // 4, beam, limit)
     results = []
     for key, (tokens, scores) in zip(keys, found, strict=True):
         totals: dict[str, float] = {}

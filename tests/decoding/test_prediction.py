@@ -101,6 +101,17 @@ def test_top_k_accuracy_is_the_same_on_a_long_line(kind, device):
     assert sp.top_k_accuracy(model, [" ".join(line)], 2).accuracy == {2: hits / 150}
 
 
+@pytest.mark.parametrize("kind", ["characters", "wordpiece"])
+def test_top_k_accuracy_carries_an_unlimited_context_through_a_line(kind, device, monkeypatch):
+    monkeypatch.setattr("seqprob.decoding.prediction._RUN", 3)
+    model = sp.CacheLM(prior=1, vocabulary=fitted(kind).vocabulary).to(device).fit(TEXT)
+    line = " ".join(TEXT).split()[:40]
+    found = sp.predict(model, [" ".join(line[:i]) for i in range(len(line))], 3)
+    pairs = list(zip(line, found, strict=True))
+    expected = {k: sum(word in words(own[:k]) for word, own in pairs) / len(line) for k in (1, 3)}
+    assert sp.top_k_accuracy(model, [" ".join(line)], [1, 3]).accuracy == expected
+
+
 def test_mistakes_are_named():
     model = fitted("words")
     for call, cause in [

@@ -56,7 +56,8 @@ def simulated(seed, scale):
 
 
 @pytest.mark.parametrize("scale", [1, 1000])
-def test_tuning_beats_a_grid_and_carries_over(scale):
+def test_tuning_beats_a_grid_and_carries_over(scale, monkeypatch):
+    monkeypatch.setattr("seqprob.decoding.rescoring._HYPOTHESES_AT_ONCE", 300)
     model, (lists, truths) = sp.NGramLM(2).fit(zipf_sentences(2000, 0)), simulated(1, scale)
 
     def wer(lists, truths, weight, bonus):
