@@ -2,6 +2,7 @@
 
 import torch
 
+from seqprob.ops.chain.problem import Chains
 from tests.ops.chain.cases import banded, random_chains
 from tests.ops.triton_compile import compile_for_sm90
 
@@ -51,3 +52,11 @@ def test_every_regime_compiles(triton_kernels, monkeypatch):
     triton_kernels.entropy(*random_chains(2, 3, 17, "per_step"))
     assert len({job[0] for job in jobs.values()}) == 8
     assert max(compile_for_sm90(list(jobs.values()))) <= _SHARED_MEMORY
+
+
+def test_very_many_states_ask_for_no_more_threads_than_a_program_has(triton_kernels, monkeypatch):
+    jobs, emissions = record_launches(monkeypatch), torch.zeros(1, 2, 20_000)
+    chart, weights = emissions.double(), torch.ones(1)
+    chains = Chains(emissions, None, None, None, torch.tensor([2]))
+    triton_kernels.module.state_posteriors(chains, chart, chart, weights.double(), weights)
+    assert [options["num_warps"] for *_, options in jobs.values()] == [32]

@@ -148,7 +148,7 @@ def state_posteriors(
     count_states[(-(-count * steps // rows),)](
         *(chains.emissions, forward, backward, chains.lengths, totals, weights.contiguous()),
         *(posteriors, tops, count * steps, steps, states, width, rows),
-        num_warps=rows * width // 256,
+        num_warps=min(rows * width // 256, 32),  # the most that a program may have
     )
     return posteriors, tops
 
