@@ -13,7 +13,7 @@ from seqprob.training import LengthBatches
 
 from .harness import Row, Setup, seconds
 
-_WIDTH, _BATCH_TOKENS, _DROPOUT = 256, 768, 0.2
+_WIDTH, _BATCH_TOKENS, _DROPOUT = 256, 768, 0.15
 _UNIT = "us a token"
 
 

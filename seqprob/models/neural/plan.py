@@ -28,8 +28,8 @@ class _Usual(NamedTuple):
 _USUAL = {
     "lbl": _Usual(epochs=6, activation_penalty=0.2),
     "feedforward": _Usual(epochs=6, activation_penalty=0.2),
-    "rnn": _Usual(epochs=8, dropout=0.15, activation_penalty=0.2),
-    "lstm": _Usual(options={"direct": True}),
+    "rnn": _Usual(epochs=15, dropout=0.12, activation_penalty=1.0),
+    "lstm": _Usual(epochs=14, dropout=0.15, weight_decay=0.09, options={"direct": True}),
     "transformer": _Usual(layers=2, epochs=8, dropout=0.15, activation_penalty=0.2),
 }
 

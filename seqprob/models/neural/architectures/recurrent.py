@@ -104,6 +104,7 @@ class LSTM(Recurrent):
     """Hochreiter and Schmidhuber (1997).
 
     Args:
+        weight_drop: By default twice `dropout`, up to a half.
         direct: Add to the output h a layer that also sees the input x: h + GELU(W [h; x] + b).
             The cells then need not carry the last word (Oliva and Lago-Fernández 2021).
     """
@@ -121,6 +122,7 @@ class LSTM(Recurrent):
         layer_dropout: float | None = None,
         direct: bool = False,
     ) -> None:
+        weight_drop = min(2 * dropout, 0.5) if weight_drop is None else weight_drop
         super().__init__(width, layers, dropout, hidden, weight_drop, layer_dropout)
         if not isinstance(direct, bool):
             raise ValueError(f"direct must be true or false, not {direct!r}")
