@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from seqprob.runtime.checks import check_integer, check_number
 
 _LARGEST_FULL_SOFTMAX = 20_000
+_SMALL_TEXT = 100_000  # tokens
 _HEAD_WORDS, _BAND_GROWTH = 8192, 8
 
 
@@ -20,6 +21,7 @@ class _Usual(NamedTuple):
     layers: int = 1
     epochs: int = 12
     dropout: float = 0.2
+    small_text_dropout: float | None = None
     weight_decay: float = 0.1
     activation_penalty: float = 2.0
     options: Mapping[str, Any] = {}
@@ -29,7 +31,9 @@ _USUAL = {
     "lbl": _Usual(epochs=6, activation_penalty=0.2),
     "feedforward": _Usual(epochs=6, activation_penalty=0.2),
     "rnn": _Usual(epochs=15, dropout=0.12, activation_penalty=1.0),
-    "lstm": _Usual(epochs=14, dropout=0.15, weight_decay=0.09, options={"direct": True}),
+    "lstm": _Usual(
+        epochs=14, dropout=0.15, small_text_dropout=0.3, weight_decay=0.09, options={"direct": True}
+    ),
     "transformer": _Usual(layers=2, epochs=8, dropout=0.15, activation_penalty=0.2),
 }
 
@@ -94,8 +98,9 @@ class Plan:
         plan = dict(given)
         width = plan.setdefault("width", 128 if words < 5000 else 256)
         epochs = plan.setdefault("epochs", _epochs(usual, tokens))
+        rate = (tokens < _SMALL_TEXT and usual.small_text_dropout) or usual.dropout
         # Text that is read only once or twice cannot be learned by heart.
-        dropout = plan.setdefault("dropout", round(usual.dropout * min(epochs / 6, 1), 3))
+        dropout = plan.setdefault("dropout", round(rate * min(epochs / 6, 1), 3))
         # Small batches give a small text enough steps.
         batch_tokens = plan.setdefault("batch_tokens", min(max(tokens // 100, 32), 768))
         streams = settings["protocol"] == "stream"
@@ -127,7 +132,7 @@ def _check_choices(settings: Mapping[str, Any]) -> None:
 
 
 def _epochs(usual: _Usual, tokens: int) -> int:
-    if tokens < 100_000:
+    if tokens < _SMALL_TEXT:
         return 7 if tokens >= 10_000 else 12
     return min(max(round(usual.epochs * 1e6 / tokens), 1), usual.epochs)
 
