@@ -10,7 +10,6 @@ from seqprob.models.ngram.counts import NGramCounts
 from seqprob.models.ngram.excerpts import Excerpts
 from seqprob.models.ngram.smoothers import Level, Smoother
 from seqprob.models.ngram.smoothing import Extensions, Result, SmoothingProblem, or_own_counts
-from seqprob.ops import trie as trie_ops
 from seqprob.ops.segments import owners, ranges
 
 
@@ -47,7 +46,7 @@ class TrieProblem(SmoothingProblem):
         return or_own_counts(torch.bincount(suffixes, passed.double(), len(own)).double(), own)
 
     def find(self, order: int, contexts: Tensor, words: Tensor) -> Tensor:
-        return trie_ops.find(self.trie, contexts, words)
+        return self.counts._find(order, contexts, words)
 
     def without(self, text: Excerpts) -> Self:
         return type(self)(self.counts.without(text), self.smoother)
